@@ -1,0 +1,5 @@
+import sys
+
+from amp_isaac.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The adversarial motion prior. It sees only tensors."""

@@ -1,0 +1,46 @@
+"""The network that scores windows, and the normaliser in front of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+_VARIANCE_FLOOR = 1e-4
+
+
+class Normalizer(nn.Module):
+    """Running statistics of each feature. They move only in `update`."""
+
+    mean: Tensor
+    variance: Tensor
+    count: Tensor
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("variance", torch.ones(features))
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+
+    def update(self, samples: Tensor) -> None:
+        """Take in samples [..., features]."""
+        samples = samples.flatten(0, -2)
+        mean = samples.mean(0)
+        variance = (samples - mean).square().mean(0)
+        self.count += len(samples)
+        share = (len(samples) / self.count).float()
+        self.variance.lerp_(variance + (1 - share) * (mean - self.mean).square(), share)
+        self.mean.lerp_(mean, share)
+
+    def forward(self, samples: Tensor) -> Tensor:
+        return ((samples - self.mean) * (self.variance + _VARIANCE_FLOOR).rsqrt()).clamp(-10, 10)
+
+
+def discriminator(inputs: int, hidden: Sequence[int]) -> nn.Module:
+    """Maps normalised windows [batch, window, features] to scores [batch]."""
+    sizes = [inputs, *hidden]
+    layers: list[nn.Module] = [nn.Flatten()]
+    for before, after in zip(sizes, sizes[1:]):
+        layers += [nn.Linear(before, after), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Linear(sizes[-1], 1), nn.Flatten(0))

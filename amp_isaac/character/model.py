@@ -1,0 +1,158 @@
+"""A character: an MJCF model with roles and PD drives, as the arrays that the rest works on."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+import yaml
+from numpy.typing import ArrayLike
+from pathlib import Path
+from torch import Tensor
+
+from amp_isaac import files
+from amp_isaac.errors import CharacterError, one_line
+
+_DRIVE_KEYS = ("stiffness", "damping", "torque_limit")
+_BOX_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+
+
+@dataclass(frozen=True)
+class CharacterSource:
+    """What a character is built from. Plain data, so that a checkpoint can hold it."""
+
+    name: str
+    mjcf: str
+    roles: dict[str, list[str]]
+    drives: dict[str, dict[str, float]]
+
+
+def _tensor(values: ArrayLike) -> Tensor:
+    return torch.tensor(np.asarray(values), dtype=torch.float32)
+
+
+class Character:
+    """A tree of bodies under one free root. Body 0 is the root, and every joint is a hinge."""
+
+    def __init__(self, source: CharacterSource, device: torch.device | str = "cpu") -> None:
+        self.source = source
+        self.name = source.name
+        model = _compile(source)
+
+        def array(values: ArrayLike) -> Tensor:
+            return _tensor(values).to(device)
+
+        self.body_names = [model.body(i).name for i in range(1, model.nbody)]
+        self.body_parent: list[int] = (model.body_parentid[1:] - 1).tolist()
+        self.body_offset = array(model.body_pos[1:])  # [bodies, 3], in the parent's frame
+        self.body_rotation = array(model.body_quat[1:])  # [bodies, 4], in the parent's frame
+        self.body_mass = array(model.body_mass[1:])
+        self.body_com = array(model.body_ipos[1:])  # [bodies, 3], in the body's frame
+
+        self.joint_names = [model.joint(i).name for i in range(1, model.njnt)]
+        self.joint_body: list[int] = (model.jnt_bodyid[1:] - 1).tolist()
+        self.joint_axis = array(model.jnt_axis[1:])
+        self.joint_anchor = array(model.jnt_pos[1:])
+        self.joint_rest = array(model.qpos0[7:])  # the angle at which the model is drawn
+        limited = model.jnt_limited[1:, None].astype(bool)
+        self.joint_range = array(np.where(limited, model.jnt_range[1:], [-np.inf, np.inf]))
+
+        drives = [self._drive(joint) for joint in self.joint_names]
+        self.stiffness, self.damping, self.torque_limit = array(list(zip(*drives)))
+
+        # Collision shapes as balls: [balls] body indices, [balls, 3] centres and [balls] radii.
+        bodies, centres, radii = zip(*_collision_balls(model))
+        self.ball_body = torch.tensor(bodies, device=device)
+        self.ball_centre, self.ball_radius = array(centres), array(radii)
+
+        self.roles = {role: self.bodies(names) for role, names in source.roles.items()}
+        self.key_bodies = self.roles.get("hand", []) + self.roles.get("foot", [])
+
+    def to(self, device: torch.device | str) -> Character:
+        return Character(self.source, device)
+
+    def bodies(self, names: list[str]) -> list[int]:
+        for name in names:
+            if name not in self.body_names:
+                raise CharacterError(
+                    f"{self.name} has no body {name!r}. It has: {', '.join(self.body_names)}"
+                )
+        return [self.body_names.index(name) for name in names]
+
+    def joints_of(self, body: int) -> list[int]:
+        """The hinges between a body and its parent, outermost first."""
+        return [joint for joint, owner in enumerate(self.joint_body) if owner == body]
+
+    def _drive(self, joint: str) -> list[float]:
+        for pattern, drive in self.source.drives.items():
+            if fnmatchcase(joint, pattern):
+                if set(drive) != set(_DRIVE_KEYS) or not all(0 < v < np.inf for v in drive.values()):
+                    raise CharacterError(
+                        f"{self.name}: drive {pattern!r} needs a positive {', '.join(_DRIVE_KEYS)}"
+                    )
+                return [drive[key] for key in _DRIVE_KEYS]
+        raise CharacterError(f"{self.name}: no pattern under `drives` matches joint {joint!r}")
+
+
+def load_character(name_or_path: str) -> Character:
+    """Load a bundled character by name, or a character file."""
+    known = files.bundled(files.CHARACTERS, ".yaml")
+    path = known.get(name_or_path, Path(name_or_path).expanduser())
+    if not path.is_file() or path.suffix not in (".yaml", ".yml"):
+        raise CharacterError(
+            f"character {name_or_path!r} is neither a .yaml file nor one of: {', '.join(known)}"
+        )
+    try:
+        fields: dict[str, Any] = yaml.safe_load(path.read_bytes())
+        if not isinstance(fields, dict) or set(fields) != {"model", "roles", "drives"}:
+            raise CharacterError(f"{path}: the keys must be model, roles and drives")
+        mjcf = (path.parent / fields["model"]).read_text(encoding="utf-8-sig")
+        roles = {str(role): list(names) for role, names in fields["roles"].items()}
+        drives = {
+            str(pattern): {key: float(value) for key, value in drive.items()}
+            for pattern, drive in fields["drives"].items()
+        }
+    except (OSError, yaml.YAMLError, AttributeError, TypeError, ValueError) as error:
+        raise CharacterError(f"{path}: not a usable character file: {one_line(error)}") from error
+    return Character(CharacterSource(path.stem, mjcf, roles, drives))
+
+
+def _compile(source: CharacterSource) -> mujoco.MjModel:
+    try:
+        model = mujoco.MjModel.from_xml_string(source.mjcf)
+    except ValueError as error:
+        raise CharacterError(
+            f"{source.name}: the model must be one self-contained MJCF file: {one_line(error)}"
+        ) from error
+    free, hinge = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_HINGE)
+    kinds = model.jnt_type.tolist()
+    if kinds[:1] != [free] or set(kinds[1:]) != {hinge} or (model.body_rootid[1:] != 1).any():
+        raise CharacterError(f"{source.name}: the model must be one free body with hinges below")
+    return model
+
+
+def _collision_balls(model: mujoco.MjModel) -> list[tuple[int, np.ndarray, float]]:
+    """Balls whose hull is each shape: exact for spheres, capsules and boxes, else its box."""
+    balls = []
+    for geom in range(model.ngeom):
+        body = int(model.geom_bodyid[geom]) - 1
+        if body < 0 or not (model.geom_contype[geom] or model.geom_conaffinity[geom]):
+            continue
+        kind, size = int(model.geom_type[geom]), model.geom_size[geom]
+        if kind == int(mujoco.mjtGeom.mjGEOM_SPHERE):
+            points, radius = np.zeros((1, 3)), size[0]
+        elif kind == int(mujoco.mjtGeom.mjGEOM_CAPSULE):
+            points, radius = np.array([[0, 0, -size[1]], [0, 0, size[1]]]), size[0]
+        else:
+            centre, half = model.geom_aabb[geom].reshape(2, 3)
+            points, radius = centre + _BOX_CORNERS * half, 0.0
+        matrix = np.zeros(9)
+        mujoco.mju_quat2Mat(matrix, model.geom_quat[geom])
+        points = points @ matrix.reshape(3, 3).T + model.geom_pos[geom]
+        balls += [(body, point, float(radius)) for point in points]
+    return balls

@@ -1,0 +1,102 @@
+"""`train`, `play`, `eval` and `record`."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import closing, redirect_stdout, suppress
+
+from amp_isaac.cli.compose import compose, given
+from amp_isaac.errors import ConfigError, UserError, require
+from amp_isaac.evaluation.metrics import EPISODES
+from amp_isaac.evaluation.recording import as_clip, one_cycle
+from amp_isaac.evaluation.rollout import SEED, run_episodes
+from amp_isaac.motion.formats import native
+from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
+from amp_isaac.run.setup import Setup
+from amp_isaac.run.training import Trainer
+from amp_isaac.viewing import live, video
+
+_log = logging.getLogger(__name__)
+_MAX_RECORD_SECONDS = 3600
+
+
+def train(options: Namespace, overrides: list[str]) -> None:
+    if options.headless:
+        overrides = [*overrides, "headless=True"]
+    launch = compose([o for o in overrides if o.split("=")[0] in ("test", "headless", "checkpoint")])
+    if launch.test:
+        if not launch.checkpoint:
+            raise ConfigError("test=True needs checkpoint=<a file, or a shipped policy's name>")
+        shown = Namespace(policy=launch.checkpoint, json=False, browser=False, seconds=math.inf)
+        (evaluate if launch.headless else play)(shown, overrides)
+    elif launch.checkpoint:
+        path = find_checkpoint(launch.checkpoint)
+        checkpoint = load_checkpoint(path)
+        if given(overrides, "max_samples") or given(overrides, "max_iterations"):
+            overrides = ["max_samples=null", "max_iterations=null", *overrides]  # a new budget
+        Trainer(Setup(compose(overrides, checkpoint.config), checkpoint), path).run()
+    else:
+        Trainer(Setup(compose(overrides))).run()
+
+
+def play(options: Namespace, overrides: list[str]) -> None:
+    setup = _trained(options.policy, overrides)
+    env = setup.environment(1, seed=_seed(setup, overrides))
+    policy = setup.policy(env)
+    with closing(env.engine), closing(live.open_viewer(env, options.browser)) as viewer:
+        with suppress(KeyboardInterrupt):
+            live.play(env, policy, viewer, options.seconds)
+
+
+def evaluate(options: Namespace, overrides: list[str]) -> None:
+    with redirect_stdout(sys.stderr):
+        setup = _trained(options.policy, overrides)
+        env = setup.environment(EPISODES)
+        with closing(env.engine):
+            metrics = setup.measure(run_episodes(env, setup.policy(env), _seed(setup, overrides)), env)
+    assert setup.checkpoint
+    metrics["samples"] = setup.checkpoint.samples
+    if options.json:
+        print(json.dumps(metrics))
+        return
+    for name, value in metrics.items():
+        if value is not None:
+            print(f"{name:20} {value:,}" if name == "samples" else f"{name:20} {value:.3f}")
+
+
+def record(options: Namespace, overrides: list[str]) -> None:
+    path, seconds = options.output, options.seconds
+    suffixes = (native.SUFFIX,) if options.loop else (*video.SUFFIXES, native.SUFFIX)
+    require(path.suffix.lower() in suffixes, "--output", path, f"a {' or '.join(suffixes)} file")
+    require(seconds <= _MAX_RECORD_SECONDS, "--seconds", seconds, f"at most {_MAX_RECORD_SECONDS}")
+    if path.exists() and not options.force:
+        raise UserError(f"{path} exists. To replace it, add --force")
+    setup = _trained(options.policy, overrides)
+    env = setup.environment(1, seconds)
+    with closing(env.engine):
+        rollout = run_episodes(env, setup.policy(env), _seed(setup, overrides))
+    if not rollout.alive[-1, 0]:
+        _log.warning("The character fell after %d steps, where the recording ends.", len(rollout.alive))
+    if path.suffix.lower() == native.SUFFIX:
+        clip = as_clip(rollout, path.stem)
+        native.write(path, one_cycle(clip) if options.loop else clip, setup.character)
+    else:
+        video.write_video(path, env, rollout)
+    _log.info("Wrote %s", path)
+
+
+def _trained(policy: str, overrides: Sequence[str]) -> Setup:
+    """A checkpoint's setup, on this machine's engine unless the overrides name another."""
+    checkpoint = load_checkpoint(find_checkpoint(policy))
+    engine = [] if given(overrides, "engine") else ["engine=auto"]
+    return Setup(compose([*engine, *overrides], checkpoint.config), checkpoint)
+
+
+def _seed(setup: Setup, overrides: Sequence[str]) -> int:
+    """The fixed seed of evaluation, unless the user asks for other episodes."""
+    return setup.config.seed if given(overrides, "seed") else SEED

@@ -1,0 +1,51 @@
+"""The contract that every simulator meets."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from amp_isaac.state import Coordinates, State
+from amp_isaac.world.scene import CONTROL_HZ, Scene
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    num_envs: int
+    device: torch.device
+    physics_hz: int
+    threads: int
+
+    @property
+    def substeps(self) -> int:
+        return self.physics_hz // CONTROL_HZ
+
+
+class Engine(ABC):
+    """A batch of independent worlds. Conventions are those of `amp_isaac.state`."""
+
+    devices: ClassVar[tuple[str, ...]]  # the kinds it runs on, the preferred one first
+    default_num_envs: ClassVar[int]
+    default_physics_hz: ClassVar[int] = 60
+
+    state: State  # tensors on `settings.device`, at addresses that never change
+
+    def __init__(self, scene: Scene, settings: EngineSettings) -> None:
+        self.scene = scene
+        self.settings = settings
+
+    @abstractmethod
+    def step(self, joint_targets: Tensor) -> None:
+        """Advance one control period, with PD drives toward `joint_targets` [envs, joints]."""
+
+    @abstractmethod
+    def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
+        """Restart the worlds in `mask` [envs] from their rows of `coordinates`, whatever they held."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the simulator. The engine cannot be used afterwards."""

@@ -1,0 +1,196 @@
+"""MuJoCo Warp: thousands of worlds on a GPU, sharing memory with torch.
+
+After construction Warp only ever launches two captured graphs, on torch's current stream, so a
+step neither copies state nor waits for the device.
+"""
+# Warp reads the annotations of kernels when it compiles them, so they are not postponed here.
+
+from typing import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from amp_isaac.engines.base import Engine, EngineSettings
+from amp_isaac.errors import EngineError
+from amp_isaac.state import Coordinates, State
+from amp_isaac.world.mujoco_model import physics_model
+from amp_isaac.world.scene import Scene
+
+try:
+    import mujoco_warp as mjw
+    import warp as wp
+except ModuleNotFoundError as error:
+    raise EngineError(
+        "engine=mujoco_warp needs the [gpu] extra: pip install mujoco-warp. Or use engine=mujoco"
+    ) from error
+
+_SOLVER_ITERATIONS = 20
+_CONTACTS_PER_BODY = 3  # room for a character that lies on the ground, with its limbs crossed
+_ROWS_PER_CONTACT = 4
+# Stopping at the iteration limit is no fault.
+_FAULTS = int(mjw.OverflowType.ALL & ~(mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS))
+
+Floats = wp.array(dtype=float)
+Table = wp.array2d(dtype=float)
+Flags = wp.array(dtype=wp.bool)
+
+
+@wp.kernel
+def _clip_targets(
+    targets: Table, qpos: Table, qvel: Table, kp: Floats, kd: Floats, limit: Floats, ctrl: Table
+):
+    """Clip each target to where the drive, with its damping, is at the torque limit."""
+    world, joint = wp.tid()
+    neutral = qpos[world, 7 + joint] + kd[joint] * qvel[world, 6 + joint] / kp[joint]
+    reach = limit[joint] / kp[joint]
+    ctrl[world, joint] = wp.clamp(targets[world, joint], neutral - reach, neutral + reach)
+
+
+@wp.kernel
+def _read_torque(ctrl: Table, qpos: Table, qvel: Table, kp: Floats, kd: Floats, torque: Table):
+    """The integrator is implicit, so what it applied follows from the state after the step."""
+    world, joint = wp.tid()
+    error = ctrl[world, joint] - qpos[world, 7 + joint]
+    torque[world, joint] = kp[joint] * error - kd[joint] * qvel[world, 6 + joint]
+
+
+@wp.func
+def _root_quat(rows: Table, world: int) -> wp.quat:
+    return wp.quat(rows[world, 4], rows[world, 5], rows[world, 6], rows[world, 3])
+
+
+@wp.kernel
+def _read_root(
+    qpos: Table,
+    qvel: Table,
+    overflow: wp.array(dtype=int),
+    root_ang_vel: wp.array(dtype=wp.vec3),
+    broken: Flags,
+):
+    """A free joint's angular velocity is in the body's frame, and ours is in the world's."""
+    world = wp.tid()
+    spin = wp.vec3(qvel[world, 3], qvel[world, 4], qvel[world, 5])
+    root_ang_vel[world] = wp.quat_rotate(_root_quat(qpos, world), spin)
+    broken[world] = (overflow[world] & _FAULTS) != 0
+
+
+@wp.kernel
+def _write_state(
+    mask: Flags, packed: Table, qpos: Table, qvel: Table, torque: wp.array3d(dtype=float)
+):
+    world = wp.tid()
+    if not mask[world]:
+        return
+    nq = qpos.shape[1]
+    for i in range(nq):
+        qpos[world, i] = packed[world, i]
+    for i in range(qvel.shape[1]):
+        qvel[world, i] = packed[world, nq + i]
+    spin = wp.vec3(qvel[world, 3], qvel[world, 4], qvel[world, 5])
+    spin = wp.quat_rotate_inv(_root_quat(packed, world), spin)
+    for i in range(3):
+        qvel[world, 3 + i] = spin[i]
+    for substep in range(torque.shape[0]):
+        for joint in range(torque.shape[2]):
+            torque[substep, world, joint] = 0.0
+
+
+class WarpEngine(Engine):
+    devices = ("cuda", "cpu")
+    default_num_envs = 4096
+
+    def __init__(self, scene: Scene, settings: EngineSettings) -> None:
+        super().__init__(scene, settings)
+        wp.config.log_level = wp.LOG_WARNING
+        wp.init()
+        character, envs = scene.character, settings.num_envs
+        joints = len(character.joint_names)
+        contacts = _CONTACTS_PER_BODY * len(character.body_names)
+        model = physics_model(scene, settings.physics_hz)
+        model.opt.iterations = _SOLVER_ITERATIONS  # every world waits for the slowest
+
+        with wp.ScopedDevice(str(settings.device)):
+            self._model = mjw.put_model(model)
+            self._model.opt.warn_overflow = False  # reported through `state.broken`
+            self._data = mjw.make_data(
+                model, envs, nconmax=contacts, njmax=_ROWS_PER_CONTACT * contacts + joints
+            )
+            self._kp, self._kd, self._limit = (
+                wp.array(gain.cpu().numpy(), dtype=float)
+                for gain in (character.stiffness, character.damping, character.torque_limit)
+            )
+            self._targets = wp.zeros((envs, joints), dtype=float)
+            self._mask = wp.ones(envs, dtype=wp.bool)
+            self._packed = wp.array([[*model.qpos0, *[0.0] * model.nv]] * envs, dtype=float)
+            self._torque = wp.zeros((settings.substeps, envs, joints), dtype=float)
+            self._root_ang_vel = wp.zeros(envs, dtype=wp.vec3)
+            self._broken = wp.zeros(envs, dtype=wp.bool)
+            self._step_graph = _capture(self._launch_step)
+            self._reset_graph = _capture(self._launch_reset)
+            wp.synchronize_device()
+
+        self._inputs = [wp.to_torch(array) for array in (self._targets, self._mask, self._packed)]
+        qpos, qvel = wp.to_torch(self._data.qpos), wp.to_torch(self._data.qvel)
+        self.state = State(
+            coordinates=Coordinates(
+                *qpos.split([3, 4, joints], -1),
+                root_vel=qvel[:, :3],
+                root_ang_vel=wp.to_torch(self._root_ang_vel),
+                joint_vel=qvel[:, 6:],
+            ),
+            body_pos=wp.to_torch(self._data.xpos)[:, 1:],
+            body_quat=wp.to_torch(self._data.xquat)[:, 1:],
+            ground_force=wp.to_torch(self._data.sensordata)[:, 2::3],
+            joint_torque=wp.to_torch(self._torque).transpose(0, 1),
+            broken=wp.to_torch(self._broken),
+        )
+
+    def step(self, joint_targets: Tensor) -> None:
+        self._inputs[0].copy_(joint_targets)
+        self._replay(self._step_graph)
+
+    def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
+        self._inputs[1].copy_(mask)
+        self._inputs[2].copy_(coordinates.pack())
+        self._replay(self._reset_graph)
+
+    def close(self) -> None:
+        wp.synchronize_device(str(self.settings.device))
+        del self._step_graph, self._reset_graph, self._data
+
+    def _replay(self, graph: Any) -> None:
+        device = self.settings.device
+        wp.capture_launch(graph, wp.stream_from_torch(device) if device.type == "cuda" else None)
+
+    def _launch_step(self) -> None:
+        data, shape = self._data, self._targets.shape
+        drive = [data.qpos, data.qvel, self._kp, self._kd]
+        for substep in range(self.settings.substeps):
+            wp.launch(_clip_targets, shape, [self._targets, *drive, self._limit, data.ctrl])
+            mjw.step(self._model, data)
+            wp.launch(_read_torque, shape, [data.ctrl, *drive, self._torque[substep]])
+        self._launch_read()
+
+    def _launch_reset(self) -> None:
+        data = self._data
+        mjw.reset_data(self._model, data, self._mask)  # also clears the solver's warm start
+        arrays = [self._mask, self._packed, data.qpos, data.qvel, self._torque]
+        wp.launch(_write_state, data.nworld, arrays)
+        self._launch_read()
+
+    def _launch_read(self) -> None:
+        data = self._data
+        mjw.kinematics(self._model, data)  # body poses are stale after a step and after a reset
+        arrays = [data.qpos, data.qvel, data.overflow, self._root_ang_vel, self._broken]
+        wp.launch(_read_root, data.nworld, arrays)
+
+
+def _capture(launch: Callable[[], None]) -> Any:
+    launch()  # compiles and loads the kernels, which a capture may not do
+    with wp.ScopedCapture() as capture:
+        launch()
+    return capture.graph
+
+
+ENGINE = WarpEngine

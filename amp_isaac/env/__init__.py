@@ -1,0 +1,1 @@
+"""The one environment class, its features and its start states."""

@@ -1,0 +1,109 @@
+"""The environment: any engine, any task, and episodes that start from the clips."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from amp_isaac.engines.base import Engine
+from amp_isaac.env.features import features
+from amp_isaac.env.reference import Reference
+from amp_isaac.tasks import TaskContext, make_task
+from amp_isaac.world.scene import CONTROL_HZ
+
+
+@dataclass(frozen=True)
+class Transition:
+    """What one step led to, before any restart."""
+
+    observation: Tensor  # [envs, observations]
+    window: Tensor  # [envs, window, features], oldest first
+    task_reward: Tensor  # [envs]
+    failed: Tensor  # [envs], bool: the episode has no future
+    timed_out: Tensor  # [envs], bool: the episode was cut short without failing
+    broken: Tensor  # [envs], bool: it failed because the simulation did
+
+    @property
+    def done(self) -> Tensor:
+        return self.failed | self.timed_out
+
+
+class Environment:
+    """Actions are PD targets in radians. Nothing in a step reads a value back from the device."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        reference: Reference,
+        task: Mapping[str, Any],
+        episode_seconds: float,
+        seed: int,
+        ground_bodies: Sequence[str] | None = None,
+    ) -> None:
+        """Without `ground_bodies`, the feet may touch the ground, and whatever does in a clip."""
+        self.engine, self.reference = engine, reference
+        self.num_envs, self.device = engine.settings.num_envs, engine.settings.device
+        self.character = character = engine.scene.character.to(self.device)
+        self.episode_steps = max(1, round(episode_seconds * CONTROL_HZ))
+        self.generator = torch.Generator(self.device).manual_seed(seed)
+        context = TaskContext(character, self.num_envs, self.device, self.generator)
+        self.task = make_task(task, context)
+
+        allowed = character.roles.get("foot", []) + reference.ground_bodies
+        if ground_bodies is not None:
+            allowed = character.bodies(list(ground_bodies))
+        must_stay_up = [body not in allowed for body in range(len(character.body_names))]
+        self._must_stay_up = torch.tensor(must_stay_up, device=self.device)
+        self._key_bodies = torch.tensor(character.key_bodies, dtype=torch.long, device=self.device)
+
+        rows = reference.library.sample_windows(self.num_envs, self.generator)
+        self.start_row = rows[:, -1]  # where in the library each episode began
+        self._window = reference.features[rows]
+        self._age = torch.zeros_like(self.start_row)
+        self.observation_size = self.reset().shape[-1]
+
+    def reset(self) -> Tensor:
+        """Start every episode afresh, and return the observations."""
+        return self.restart(torch.ones_like(self._age, dtype=torch.bool))
+
+    def step(self, joint_targets: Tensor) -> tuple[Tensor, Transition]:
+        """Advance, restart the episodes that ended, and return the observations to act on."""
+        transition = self.advance(joint_targets)
+        return self.restart(transition.done), transition
+
+    def advance(self, joint_targets: Tensor) -> Transition:
+        self.engine.step(joint_targets)
+        state, latest = self.engine.state, self._features()
+        broken = state.broken | ~latest.isfinite().all(-1)
+        latest = torch.where(broken[:, None], self._window[:, -1], latest)
+        self._window = torch.cat([self._window[:, 1:], latest[:, None]], 1)
+        self._age += 1
+
+        reward = self.task.reward(state).masked_fill(broken, 0)
+        self.task.advance(state)
+        failed = broken | ((state.ground_force > 0) & self._must_stay_up).any(-1)
+        timed_out = (self._age >= self.episode_steps) & ~failed
+        observation = self._observe().masked_fill(broken[:, None], 0)
+        return Transition(observation, self._window, reward, failed, timed_out, broken)
+
+    def restart(self, mask: Tensor) -> Tensor:
+        """Put the environments in `mask` into a state of a clip, with that clip as their past."""
+        rows = self.reference.library.sample_windows(self.num_envs, self.generator)
+        self.engine.set_state(mask, self.reference.start_states(rows[:, -1]))
+        window = torch.cat([self.reference.features[rows[:, :-1]], self._features()[:, None]], 1)
+        self._window = torch.where(mask[:, None, None], window, self._window)
+        self.start_row = torch.where(mask, rows[:, -1], self.start_row)
+        self._age.masked_fill_(mask, 0)
+        self.task.reset(mask, self.engine.state)
+        return self._observe()
+
+    def _features(self) -> Tensor:
+        state = self.engine.state
+        return features(state.coordinates, state.body_pos.index_select(1, self._key_bodies))
+
+    def _observe(self) -> Tensor:
+        return torch.cat([self._window[:, -1], self.task.observe(self.engine.state)], -1)

@@ -1,0 +1,57 @@
+"""What the clips give to training: windows of features, and states to start from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from amp_isaac.character.kinematics import ball_bottoms, body_poses
+from amp_isaac.character.model import Character
+from amp_isaac.env.features import features
+from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.library import MotionLibrary
+from amp_isaac.state import Coordinates
+
+_CHUNK = 16384  # rows at a time, which bounds the memory that long clips need
+_TOUCH_HEIGHT = 0.02  # metres
+
+
+class Reference:
+    """Tables on one device, with a row for each of the library's."""
+
+    def __init__(
+        self, clips: Sequence[Clip], character: Character, window: int, device: torch.device
+    ) -> None:
+        self.library = MotionLibrary(clips, window, device)
+        character = character.to(device)
+        described, lifts, touches = [], [], []
+        for rows in self.library.states.split(_CHUNK):
+            c = Coordinates.unpack(rows)
+            pos, quat = body_poses(character, c.root_pos, c.root_quat, c.joint_pos)
+            described.append(features(c, pos[:, character.key_bodies]))
+            heights = ball_bottoms(character, pos, quat)[..., 2]
+            lifts.append((-heights.amin(-1, keepdim=True)).clamp(min=0))
+            touches.append((heights + lifts[-1] < _TOUCH_HEIGHT).any(0))
+        self.features = torch.cat(described)  # [rows, features]
+        self._lift = torch.cat(lifts)
+        # The bodies that some clip puts on the ground, such as the hands in a cartwheel.
+        self.ground_bodies: list[int] = (
+            character.ball_body[torch.stack(touches).any(0)].unique().tolist()
+        )
+
+    def sample_windows(self, count: int) -> Tensor:
+        """[count, window, features]."""
+        return self.features[self.library.sample_windows(count)]
+
+    def start_states(self, rows: Tensor) -> Coordinates:
+        """The states of `rows`, over the origin, and lifted where they sink into the ground."""
+        start = Coordinates.unpack(self.library.states[rows])
+        start.root_pos[:, :2].zero_()
+        start.root_pos[:, 2:].add_(self._lift[rows])
+        return start
+
+    def mean_pose(self) -> Tensor:
+        """Joint angles [joints], averaged over the clips' time."""
+        return Coordinates.unpack(self.library.states).joint_pos.mean(0)

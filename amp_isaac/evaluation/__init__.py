@@ -1,0 +1,1 @@
+"""Metrics of a policy, none of which uses the discriminator."""

@@ -1,0 +1,107 @@
+"""The figures by which a policy is judged. docs/evaluation.md defines them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Dict, Optional
+
+import torch
+from torch import Tensor
+
+from amp_isaac import rotations
+from amp_isaac.character.kinematics import ball_bottoms, body_poses, centre_of_mass
+from amp_isaac.character.model import Character
+from amp_isaac.evaluation.pose_error import pose_error
+from amp_isaac.evaluation.rollout import Rollout
+from amp_isaac.motion.clip import Clip
+from amp_isaac.state import Coordinates
+from amp_isaac.world.scene import CONTROL_HZ, CONTROL_PERIOD
+
+EPISODES = 32
+EPISODE_SECONDS = 20.0
+_IN_PLACE = 0.1  # m/s
+_BEARING_LOAD = 0.1  # of the character's weight
+
+Metrics = Dict[str, Optional[float]]
+
+
+def measure(rollout: Rollout, character: Character, clips: Sequence[Clip], has_goal: bool) -> Metrics:
+    """A figure that does not apply is None."""
+    alive = rollout.alive
+    up = rotations.rotate(rollout.coordinates.root_quat, torch.tensor([0.0, 0.0, 1.0]))
+    earned = float(rollout.task_reward[alive].sum()) / (rollout.planned_steps * alive.shape[1])
+    return {
+        "survival": float(alive[-1].float().mean()),
+        **_against_clip(rollout, character, clips),
+        "task_return": earned if has_goal else None,
+        **_against_command(rollout, character),
+        "flight_share": _mean((rollout.ground_force <= 0).all(-1), alive),
+        "inverted_share": _mean(up[..., 2] < 0, alive),
+        "foot_slip_mps": _foot_slip(rollout, character),
+        "over_torque_share": _mean(rollout.over_torque, alive),
+    }
+
+
+def rank(metrics: Metrics) -> float:
+    """Higher is better: by the task if there is one, else by the one clip, else by survival."""
+    if metrics["task_return"] is not None:
+        return metrics["task_return"]
+    if metrics["pose_error_m"] is not None:
+        return -metrics["pose_error_m"]
+    return metrics["survival"] or 0.0
+
+
+def _mean(values: Tensor, mask: Tensor) -> float | None:
+    return float(values[mask].float().mean()) if mask.any() else None
+
+
+def _forward_speed(coordinates: Coordinates) -> Tensor:
+    heading = rotations.yaw(coordinates.root_quat)
+    return coordinates.root_vel[..., 0] * heading.cos() + coordinates.root_vel[..., 1] * heading.sin()
+
+
+def _against_clip(rollout: Rollout, character: Character, clips: Sequence[Clip]) -> Metrics:
+    if len(clips) > 1:
+        return {"pose_error_m": None, "median_pose_error_m": None, "speed_ratio": None}
+    clip, errors = clips[0], []
+    for episode, start in enumerate(rollout.start_time.tolist()):
+        left = max(1, int((clip.duration - start) * CONTROL_HZ + 1e-3))
+        steps = rollout.planned_steps if clip.loop else min(rollout.planned_steps, left)
+        c = clip.sample(start + torch.arange(1, steps + 1) * CONTROL_PERIOD)
+        reference, _ = body_poses(character, c.root_pos, c.root_quat, c.joint_pos)
+        errors.append(pose_error(rollout.body_pos[rollout.alive[:, episode], episode], reference))
+    speed = _mean(_forward_speed(rollout.coordinates), rollout.alive)
+    whole = clip.sample(torch.arange(0, clip.duration, CONTROL_PERIOD / 4))
+    clip_speed = float(_forward_speed(whole).mean())
+    return {
+        "pose_error_m": sum(errors) / len(errors),
+        "median_pose_error_m": float(torch.tensor(errors).quantile(0.5)),
+        "speed_ratio": None if speed is None or abs(clip_speed) < _IN_PLACE else speed / clip_speed,
+    }
+
+
+def _against_command(rollout: Rollout, character: Character) -> Metrics:
+    if rollout.command is None:
+        return {"distance_m": None, "speed_error_mps": None}
+    moves = centre_of_mass(character, rollout.body_pos, rollout.body_quat)[..., :2].diff(dim=0)
+    command, alive = rollout.command[1:], rollout.alive[1:]
+    along = (moves * torch.nn.functional.normalize(command, dim=-1)).sum(-1)
+    error = None
+    if len(moves) >= CONTROL_HZ:
+        gap = (moves / CONTROL_PERIOD - command).unfold(0, CONTROL_HZ, 1).mean(-1)
+        error = _mean(gap.norm(dim=-1), alive[CONTROL_HZ - 1 :])
+    return {"distance_m": float(along[alive].sum()) / alive.shape[1], "speed_error_mps": error}
+
+
+def _foot_slip(rollout: Rollout, character: Character) -> float | None:
+    """A foot's contact point is the one that stays lowest across a step, loaded at both ends."""
+    points = ball_bottoms(character, rollout.body_pos, rollout.body_quat)
+    loaded = rollout.ground_force > _BEARING_LOAD * 9.81 * character.body_mass.sum()
+    speeds, bearing = [], []
+    for foot in character.roles.get("foot", []):
+        own = points[:, :, character.ball_body == foot]
+        if own.shape[2]:
+            lowest = (own[1:, ..., 2] + own[:-1, ..., 2]).argmin(-1, keepdim=True)
+            speeds.append(own[..., :2].diff(dim=0).norm(dim=-1).gather(-1, lowest)[..., 0])
+            bearing.append(loaded[1:, :, foot] & loaded[:-1, :, foot] & rollout.alive[1:])
+    return _mean(torch.stack(speeds) / CONTROL_PERIOD, torch.stack(bearing)) if speeds else None

@@ -1,0 +1,67 @@
+"""Runs a policy for one episode in each environment, and keeps what happened."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Callable
+
+import torch
+from torch import Tensor
+
+from amp_isaac.env.environment import Environment
+from amp_isaac.state import Coordinates
+
+Policy = Callable[[Tensor], Tensor]  # observations to joint targets, on one device
+SEED = 2021
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """On the CPU, as [steps, episodes, ...]. It ends early if every episode fails."""
+
+    planned_steps: int
+    start_time: Tensor  # [episodes]: seconds into the clip
+    alive: Tensor  # false from the step that fails
+    coordinates: Coordinates
+    body_pos: Tensor
+    body_quat: Tensor
+    ground_force: Tensor
+    over_torque: Tensor  # share of the step's joint-steps more than 5% past their limit
+    task_reward: Tensor
+    markers: Tensor
+    command: Tensor | None
+
+
+@torch.no_grad()
+def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Rollout:
+    env.generator.manual_seed(seed)
+    observation = env.reset()
+    state, steps = env.engine.state, []
+    alive = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
+    for _ in range(env.episode_steps):
+        command = env.task.command()
+        transition = env.advance(policy(observation))
+        observation, alive = transition.observation, alive & ~transition.failed
+        over = state.joint_torque.abs() > 1.05 * env.character.torque_limit
+        step = {
+            "alive": alive,
+            "coordinates": state.coordinates.pack(),
+            "body_pos": state.body_pos,
+            "body_quat": state.body_quat,
+            "ground_force": state.ground_force,
+            "over_torque": over.float().mean((1, 2)),
+            "task_reward": transition.task_reward,
+            "markers": env.task.markers(state),
+            **({} if command is None else {"command": command}),
+        }
+        steps.append({name: value.clone() for name, value in step.items()})
+        if not alive.any():
+            break
+    kept = {name: torch.stack([step[name] for step in steps]).cpu() for name in steps[0]}
+    return Rollout(
+        planned_steps=env.episode_steps,
+        start_time=env.reference.library.times[env.start_row].cpu(),
+        coordinates=Coordinates.unpack(kept.pop("coordinates")),
+        command=kept.pop("command", None),
+        **kept,
+    )

@@ -1,0 +1,36 @@
+"""Where the bundled data is, and how files are written."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+# The data folders are inside the package in a wheel, and beside it in a checkout.
+_DATA = _PACKAGE if (_PACKAGE / "cfg").is_dir() else _PACKAGE.parent
+
+CONFIGS = _DATA / "cfg"
+CHARACTERS = _DATA / "assets" / "characters"
+POLICIES = _DATA / "assets" / "policies"
+MOTIONS = _DATA / "motions"
+
+
+def bundled(folder: Path, suffix: str) -> dict[str, Path]:
+    """The files of one kind in a data folder, by the name that users type."""
+    return {path.stem: path for path in sorted(folder.glob(f"*{suffix}"))}
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only once it is whole and on disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

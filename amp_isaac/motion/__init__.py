@@ -1,0 +1,1 @@
+"""Motion clips: reading them, and sampling them in seconds."""

@@ -1,0 +1,86 @@
+"""One take of a character's motion, as a function of time."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from amp_isaac import rotations
+from amp_isaac.errors import ClipError
+from amp_isaac.state import Coordinates
+from amp_isaac.world.scene import CONTROL_PERIOD
+
+MAX_SECONDS = 4 * 3600
+_SEAM_YAW = 0.3  # radians. Straight loops miss their first heading by up to this much.
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Evenly spaced poses. The last frame of a loop is the first frame of its next cycle."""
+
+    name: str
+    fps: float
+    loop: bool
+    root_pos: Tensor  # [frames, 3]
+    root_quat: Tensor  # [frames, 4]
+    joint_pos: Tensor  # [frames, joints], in the character's order
+    weight: float = 1.0  # how often it is sampled, relative to the other clips
+
+    def __post_init__(self) -> None:
+        if len(self.root_pos) < 2:
+            raise ClipError(f"it has {len(self.root_pos)} frames, and a clip needs at least 2")
+        if not 0 < self.fps < math.inf:
+            raise ClipError(f"its frame rate is {self.fps}, not a positive number")
+        if self.duration > MAX_SECONDS:
+            raise ClipError(f"it lasts {self.duration:.0f} s, past the limit of {MAX_SECONDS} s")
+
+    @property
+    def duration(self) -> float:
+        return (len(self.root_pos) - 1) / self.fps
+
+    def sample(self, times: Tensor) -> Coordinates:
+        """Coordinates at `times`, in seconds, of any shape.
+
+        Velocities are differences across one control period, whatever the clip's frame rate.
+        """
+        times = times.double()
+        before, after = times - CONTROL_PERIOD / 2, times + CONTROL_PERIOD / 2
+        if not self.loop:
+            before = before.clamp(0, max(self.duration - CONTROL_PERIOD, 0))
+            after = (before + CONTROL_PERIOD).clamp(max=self.duration)
+        span = (after - before).unsqueeze(-1)
+        pos0, quat0, joints0 = self._pose(before)
+        pos1, quat1, joints1 = self._pose(after)
+        velocities = (pos1 - pos0, rotations.difference(quat0, quat1), joints1 - joints0)
+        return Coordinates(*self._pose(times), *(v / span for v in velocities)).map(Tensor.float)
+
+    def _pose(self, times: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        last = len(self.root_pos) - 1
+        cycle = (times / self.duration).floor() if self.loop else torch.zeros_like(times)
+        frame = ((times - cycle * self.duration) * self.fps).clamp(0, last)
+        i = frame.long().clamp(max=last - 1)
+        share = (frame - i).unsqueeze(-1)
+        pos = self.root_pos[i].double().lerp(self.root_pos[i + 1].double(), share)
+        # A loop ends in the pose that it began with, so that its seam is no jump.
+        j = (i + 1) % last if self.loop else i + 1
+        joints = self.joint_pos[i].double().lerp(self.joint_pos[j].double(), share)
+        turn = self._turn()
+        next_quat = rotations.multiply(rotations.from_yaw(turn * (j == 0)), self.root_quat[j].double())
+        quat = rotations.slerp(self.root_quat[i].double(), next_quat, share)
+
+        # Move on by whole cycles. Strides that each turn a little add up to a chord of a circle.
+        origin, end = self.root_pos[[0, -1]].double() * torch.tensor([1, 1, 0])
+        chord = cycle * torch.sinc(cycle * turn / math.tau) / torch.sinc(turn / math.tau)
+        travel = rotations.rotate(rotations.from_yaw((cycle - 1) * turn / 2), end - origin)
+        heading = rotations.from_yaw(cycle * turn)
+        pos = origin + chord.unsqueeze(-1) * travel + rotations.rotate(heading, pos - origin)
+        return pos, rotations.multiply(heading, quat), joints
+
+    def _turn(self) -> Tensor:
+        """How far one cycle turns the heading, in radians."""
+        first, last = self.root_quat[[0, -1]].double()
+        turn = rotations.yaw(rotations.multiply(last, rotations.inverse(first)))
+        return turn * (turn.abs() > _SEAM_YAW)

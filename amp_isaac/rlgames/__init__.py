@@ -1,0 +1,1 @@
+"""The rl-games plugin: a vecenv, an agent and a player. Nothing else imports rl-games."""

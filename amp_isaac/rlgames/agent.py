@@ -1,0 +1,160 @@
+"""AMP as an rl-games agent. rl-games runs the rollout and the PPO update; this adds the prior."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from rl_games.algos_torch.a2c_continuous import A2CAgent
+from rl_games.common.datasets import PPODataset
+from torch import Tensor
+
+from amp_isaac.amp.prior import Prior
+from amp_isaac.env.reference import Reference
+from amp_isaac.rlgames.config import TrainConfig
+
+
+class ShuffledDataset(PPODataset):
+    """rl-games' minibatches, shuffled in each epoch, with the KL measured from the rollout."""
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        if index == 0:
+            self.apply_permutation()
+        minibatch: dict[str, Tensor] = super().__getitem__(index)
+        return minibatch
+
+    def update_mu_sigma(self, mu: Tensor, sigma: Tensor) -> None:
+        """Keep the rollout's means, which rl-games would replace after each minibatch."""
+
+
+class AmpAgent(A2CAgent):
+    last_lr: float
+
+    def __init__(
+        self,
+        base_name: str,
+        params: dict[str, Any],
+        settings: TrainConfig,
+        reference: Reference,
+        task_weight: float,
+        style_weight: float,
+    ) -> None:
+        super().__init__(base_name, params)
+        self.settings, self.task_weight, self.style_weight = settings, task_weight, style_weight
+        self.prior = Prior(settings.prior, reference.sample_windows)
+        self.dataset = ShuffledDataset(
+            self.batch_size, self.minibatch_size, False, False, self.device, 1, permute=True
+        )
+        network = self.model.a2c_network
+        network.sigma.requires_grad_(False)  # rl-games ignores `learn_sigma`
+        network.mu.bias.data.copy_(reference.mean_pose())
+        actor = [*network.actor_mlp.parameters(), *network.mu.parameters()]
+        critic = [*network.critic_mlp.parameters(), *network.value.parameters()]
+        groups = [{"params": actor}, {"params": critic, "lr": settings.critic_learning_rate}]
+        self.optimizer = torch.optim.Adam(groups, self.last_lr, fused=True)
+        self.init_tensors()
+        self.obs = self.env_reset()
+
+    def iterate(self, progress: float) -> dict[str, float]:
+        """One rollout and one update of everything, `progress` (0 to 1) of the way through a run."""
+        start, end = self.settings.action_noise
+        noise = start + (end - start) * progress
+        self.model.a2c_network.sigma.fill_(math.log(noise))
+        self.update_epoch()
+        *_, actor_losses, critic_losses, _, _, kls, _, _ = self.train_epoch()
+        self.frame += self.batch_size
+
+        buffer = self.experience_buffer.tensor_dict
+        judged = self.prior.update(buffer["window"], progress)
+        self.last_lr, _ = self.scheduler.update(self.last_lr, 0, 0, 0, float(kls[-1]))
+        self.update_lr(self.last_lr)
+        # Only now does the normaliser move, so the update saw the inputs that the rollout saw.
+        self.model.running_mean_std.train()(buffer["obses"].flatten(0, 1))
+        self.set_eval()
+
+        figures = {
+            "reward/task": buffer["task_reward"].mean(),
+            "reward/style": buffer["style_reward"].mean(),
+            "reward/total": buffer["rewards"].mean(),
+            "episode/length": self.game_lengths.mean[0],
+            "episode/broken_worlds": buffer["broken"].sum(),
+            "ppo/actor_loss": torch.stack(actor_losses).mean(),
+            "ppo/critic_loss": torch.stack(critic_losses).mean(),
+            "ppo/kl": kls[-1],
+            **{f"discriminator/{name}": value for name, value in judged.items()},
+        }
+        return {
+            **dict(zip(figures, torch.stack(list(figures.values())).tolist())),
+            "ppo/learning_rate": self.last_lr,
+            "ppo/action_noise": noise,
+            "discriminator/penalty_weight": self.prior.penalty_weight(progress),
+        }
+
+    def training_state(self) -> dict[str, Any]:
+        """What a resumed run needs beside the model's weights."""
+        return {
+            "optimizer": self.optimizer.state_dict(),
+            "prior": self.prior.state_dict(),
+            "prior_optimizer": self.prior.optimizer.state_dict(),
+            "iteration": self.epoch_num,
+        }
+
+    def resume(self, weights: dict[str, Tensor], samples: int, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(weights)
+        self.prior.load_state_dict(state["prior"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.prior.optimizer.load_state_dict(state["prior_optimizer"])
+        # The adapted rate is state, and the fixed rates are settings, which a resume may change.
+        self.last_lr = self.optimizer.param_groups[0]["lr"]
+        self.optimizer.param_groups[1]["lr"] = self.settings.critic_learning_rate
+        self.prior.optimizer.param_groups[0]["lr"] = self.settings.prior.learning_rate
+        self.epoch_num, self.frame = state["iteration"], samples
+
+    # The rest are hooks that rl-games calls.
+
+    def init_tensors(self) -> None:
+        super().init_tensors()
+        shapes = {"window": self.prior.window_shape, "observation": self.obs_shape}
+        shapes.update(dict.fromkeys(["task_reward", "style_reward", "timed_out", "broken"], ()))
+        for name, shape in shapes.items():
+            self.experience_buffer.tensor_dict[name] = torch.zeros(
+                self.horizon_length, self.num_actors, *shape, device=self.device
+            )
+        self._slot = 0
+
+    def env_step(self, actions: Tensor) -> tuple[Any, Tensor, Tensor, dict[str, Tensor]]:
+        obs, rewards, dones, infos = super().env_step(actions)
+        for name in infos.keys() & self.experience_buffer.tensor_dict.keys():
+            self.experience_buffer.update_data(name, self._slot, infos[name])
+        self._slot = (self._slot + 1) % self.horizon_length
+        return obs, rewards, dones, infos
+
+    def discount_values(
+        self, last_dones: Tensor, last_values: Tensor, dones: Tensor, values: Tensor, rewards: Tensor
+    ) -> Tensor:
+        """Called once a rollout is complete: put the weighted sum in the buffer's `rewards`."""
+        buffer = self.experience_buffer.tensor_dict
+        buffer["style_reward"].copy_(self.prior.reward(buffer["window"]))
+        total = self.task_weight * buffer["task_reward"] + self.style_weight * buffer["style_reward"]
+        rewards.copy_(total.unsqueeze(-1))
+        # rl-games gives every ended episode a next value of 0. That is right only for a failure.
+        cut = buffer["timed_out"].bool()
+        future = torch.zeros_like(rewards)
+        if cut.any():
+            future[cut] = self.gamma * self.get_values({"obs": buffer["observation"][cut]})
+        advantages: Tensor = super().discount_values(
+            last_dones, last_values, dones, values, rewards + future
+        )
+        return advantages
+
+    def set_train(self) -> None:
+        """Leave the model in eval mode, in which its normalisers stay as they are."""
+
+    def train_actor_critic(self, minibatch: dict[str, Tensor]) -> Any:
+        """As rl-games' own, which would also give the critic the actor's learning rate."""
+        self.calc_gradients(minibatch)
+        return self.train_result
+
+    def update_lr(self, rate: float) -> None:
+        self.optimizer.param_groups[0]["lr"] = rate

@@ -1,0 +1,104 @@
+"""Every setting, with its type and its valid values. The defaults are in cfg/config.yaml."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+from dataclasses import dataclass, replace
+from typing import Any, Dict, List, Optional
+
+import torch
+
+from amp_isaac.engines import checked_device, choose_engine, engine_class
+from amp_isaac.errors import EngineError, require, require_positive
+from amp_isaac.rlgames.config import TrainConfig
+from amp_isaac.tasks import task_class
+from amp_isaac.world.scene import CONTROL_HZ
+
+_log = logging.getLogger(__name__)
+_DEFAULT_ITERATIONS = 1000
+_DEFAULT_SAMPLES = 4_000_000
+_MAX_DEFAULT_THREADS = 16
+
+
+@dataclass
+class EngineConfig:
+    name: str
+    physics_hz: Optional[int]
+
+    def __post_init__(self) -> None:
+        hz, rule = self.physics_hz, f"a multiple of {CONTROL_HZ}, the control rate"
+        require(hz is None or (hz > 0 and hz % CONTROL_HZ == 0), "engine.physics_hz", hz, rule)
+
+
+@dataclass
+class Config:
+    character: str
+    motion: str
+    ground_clips: bool
+    ground_bodies: Optional[List[str]]
+    task_weight: Optional[float]
+    style_weight: Optional[float]
+    max_samples: Optional[int]
+    max_iterations: Optional[int]
+    num_envs: Optional[int]
+    seed: int
+    sim_device: str
+    rl_device: str
+    num_threads: Optional[int]
+    headless: bool
+    test: bool
+    checkpoint: Optional[str]
+    experiment: Optional[str]
+    capture_video: bool
+    task: Dict[str, Any]
+    engine: EngineConfig
+    train: TrainConfig
+
+    def __post_init__(self) -> None:
+        require_positive(self, "", "max_samples", "max_iterations", "num_envs", "num_threads")
+        require(0 <= self.seed < 2**63, "seed", self.seed, "zero or more")
+        for key, weight in (("task_weight", self.task_weight), ("style_weight", self.style_weight)):
+            require(weight is None or 0 <= weight < math.inf, key, weight, "zero or more")
+
+
+def resolve(config: Config) -> Config:
+    """Replace each `auto`, and each null that stands for a default, for this machine."""
+    name = config.engine.name
+    if name == "auto":
+        name, reason = choose_engine(config.sim_device)
+        _log.info("Engine: %s, because %s.", name, reason)
+    engine = engine_class(name)
+    sim_device = config.sim_device
+    if sim_device == "auto":
+        sim_device = "cuda" if "cuda" in engine.devices and torch.cuda.is_available() else "cpu"
+        if sim_device != engine.devices[0]:
+            _log.info("There is no CUDA GPU, so %s runs on the CPU, which is slow.", name)
+    sim = checked_device("sim_device", sim_device)
+    if sim.type not in engine.devices:
+        raise EngineError(f"sim_device={sim}: {name} runs only on {' or '.join(engine.devices)}")
+    rl = sim if config.rl_device == "auto" else checked_device("rl_device", config.rl_device)
+
+    num_envs = config.num_envs or engine.default_num_envs
+    max_samples = config.max_samples
+    if max_samples is None and config.max_iterations is None:
+        max_samples = max(_DEFAULT_SAMPLES, _DEFAULT_ITERATIONS * num_envs * config.train.horizon)
+    has_goal = task_class(config.task["name"]).has_goal
+    task_weight, style_weight = (0.5, 0.5) if has_goal else (0.0, 1.0)
+    return replace(
+        config,
+        engine=EngineConfig(name, config.engine.physics_hz or engine.default_physics_hz),
+        sim_device=str(sim),
+        rl_device=str(rl),
+        num_envs=num_envs,
+        num_threads=config.num_threads or _default_threads(),
+        max_samples=max_samples,
+        task_weight=task_weight if config.task_weight is None else config.task_weight,
+        style_weight=style_weight if config.style_weight is None else config.style_weight,
+    )
+
+
+def _default_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MAX_DEFAULT_THREADS)

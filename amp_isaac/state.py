@@ -1,0 +1,54 @@
+"""The state of a batch of characters.
+
+SI units, z up, x forward, quaternions wxyz. Root velocities are in the world frame, at the root
+body's origin. Joints and bodies are in the character's order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """All that it takes to put a character in a state. Any leading dimensions are allowed."""
+
+    root_pos: Tensor  # [..., 3]
+    root_quat: Tensor  # [..., 4]
+    joint_pos: Tensor  # [..., joints]
+    root_vel: Tensor  # [..., 3]
+    root_ang_vel: Tensor  # [..., 3]
+    joint_vel: Tensor  # [..., joints]
+
+    def tensors(self) -> tuple[Tensor, ...]:
+        return tuple(vars(self).values())
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Coordinates:
+        return Coordinates(*map(function, self.tensors()))
+
+    def pack(self) -> Tensor:
+        """All fields side by side: [..., 13 + 2 * joints]."""
+        return torch.cat(self.tensors(), -1)
+
+    @staticmethod
+    def unpack(packed: Tensor) -> Coordinates:
+        """Views into a tensor that is laid out as `pack` does it."""
+        joints = (packed.shape[-1] - 13) // 2
+        return Coordinates(*packed.split([3, 4, joints, 3, 3, joints], -1))
+
+
+@dataclass(frozen=True)
+class State:
+    """What an engine reports. It updates these tensors in place, so copy what must last."""
+
+    coordinates: Coordinates
+    body_pos: Tensor  # [envs, bodies, 3]
+    body_quat: Tensor  # [envs, bodies, 4]
+    # The rest describe the last control step, and are zero after `set_state`.
+    ground_force: Tensor  # [envs, bodies]: upward force of the ground in the last physics step
+    joint_torque: Tensor  # [envs, physics steps, joints]: what the drives applied
+    broken: Tensor  # [envs], bool: the world diverged or ran out of contact space

@@ -1,0 +1,66 @@
+"""What a task is. It sees the character's state, and never the engine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from amp_isaac.character.model import Character
+from amp_isaac.state import State
+
+
+@dataclass(frozen=True)
+class TaskContext:
+    character: Character
+    num_envs: int
+    device: torch.device
+    generator: torch.Generator
+
+    def zeros(self, *shape: int) -> Tensor:
+        """[envs, *shape]."""
+        return torch.zeros(self.num_envs, *shape, device=self.device)
+
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> Tensor:
+        """One draw for each environment."""
+        return self.zeros().uniform_(low, high, generator=self.generator)
+
+    def normal(self, deviation: float) -> Tensor:
+        return self.zeros().normal_(0, deviation, generator=self.generator)
+
+
+class Task(ABC):
+    """Goals and their reward. Keyword arguments of the constructor are the `task.*` settings.
+
+    Choose with masks and `torch.where`, not by indexing, so that a step never waits for a GPU.
+    """
+
+    has_goal: ClassVar[bool] = True
+
+    def __init__(self, context: TaskContext) -> None:
+        self.context = context
+
+    @abstractmethod
+    def reward(self, state: State) -> Tensor:
+        """The reward [envs], from 0 to 1, for the step that led to `state`."""
+
+    def observe(self, state: State) -> Tensor:
+        """The goal as the policy sees it, in its heading frame: [envs, any]."""
+        return self.context.zeros(0)
+
+    def reset(self, mask: Tensor, state: State) -> None:  # noqa: B027
+        """Draw goals for the environments in `mask`, which have just restarted in `state`."""
+
+    def advance(self, state: State) -> None:  # noqa: B027
+        """Move the goals on by one step. It follows `reward`."""
+
+    def command(self) -> Tensor | None:
+        """The horizontal velocity [envs, 2] that is asked for, in a task that asks for one."""
+        return None
+
+    def markers(self, state: State) -> Tensor:
+        """Points [envs, any, 3] that show the goal in a viewer."""
+        return self.context.zeros(0, 3)

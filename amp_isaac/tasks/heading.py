@@ -1,0 +1,80 @@
+"""Move along a wandering direction at a given speed."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from amp_isaac import rotations
+from amp_isaac.character.kinematics import centre_of_mass
+from amp_isaac.errors import require
+from amp_isaac.state import State
+from amp_isaac.tasks.base import Task, TaskContext
+from amp_isaac.world.scene import CONTROL_PERIOD
+
+_CHANGE_SECONDS = (0.2, 0.5)
+_TURN_DEVIATION = 0.15  # radians
+_SHARP_TURN_CHANCE = 0.01
+_NEW_SPEED_CHANCE = 0.02
+
+
+def heading_reward(speed: Tensor, target: Tensor) -> Tensor:
+    """`speed` is that of the centre of mass along the goal's direction."""
+    return torch.exp(-0.25 * (target - speed).square()) * (speed >= 0)
+
+
+def _direction(angle: Tensor) -> Tensor:
+    return torch.stack([angle.cos(), angle.sin()], -1)
+
+
+class Heading(Task):
+    def __init__(self, context: TaskContext, min_speed: float, max_speed: float) -> None:
+        super().__init__(context)
+        require(0 <= min_speed <= max_speed, "task.min_speed", min_speed, f"0 to {max_speed}")
+        self._speeds = (min_speed, max_speed)
+        self.angle, self.speed = context.zeros(), context.zeros()
+        self._countdown, self._last_centre = context.zeros(), context.zeros(2)
+
+    def reward(self, state: State) -> Tensor:
+        velocity = (self._centre(state) - self._last_centre) / CONTROL_PERIOD
+        return heading_reward((velocity * _direction(self.angle)).sum(-1), self.speed)
+
+    def observe(self, state: State) -> Tensor:
+        direction = _direction(self.angle - rotations.yaw(state.coordinates.root_quat))
+        return torch.cat([direction, self.speed[:, None]], -1)
+
+    def reset(self, mask: Tensor, state: State) -> None:
+        uniform = self.context.uniform
+        self.angle = torch.where(mask, uniform(-math.pi, math.pi), self.angle)
+        self.speed = torch.where(mask, uniform(*self._speeds), self.speed)
+        self._countdown = torch.where(mask, uniform(*_CHANGE_SECONDS), self._countdown)
+        self._last_centre = torch.where(mask[:, None], self._centre(state), self._last_centre)
+
+    def advance(self, state: State) -> None:
+        uniform = self.context.uniform
+        self._last_centre = self._centre(state)
+        self._countdown -= CONTROL_PERIOD
+        due = self._countdown <= 0
+        sharp = uniform() < _SHARP_TURN_CHANCE
+        turn = torch.where(sharp, uniform(-math.pi, math.pi), self.context.normal(_TURN_DEVIATION))
+        self.angle = self.angle + turn * due
+        redraw = due & (uniform() < _NEW_SPEED_CHANCE)
+        self.speed = torch.where(redraw, uniform(*self._speeds), self.speed)
+        self._countdown = torch.where(due, uniform(*_CHANGE_SECONDS), self._countdown)
+
+    def command(self) -> Tensor:
+        return self.speed[:, None] * _direction(self.angle)
+
+    def markers(self, state: State) -> Tensor:
+        """A dotted line on the ground, as long as half a second's travel."""
+        seconds = torch.linspace(0.1, 0.5, 5, device=self.context.device)[:, None]
+        dots = state.coordinates.root_pos[:, None, :2] + seconds * self.command()[:, None]
+        return torch.nn.functional.pad(dots, (0, 1))
+
+    def _centre(self, state: State) -> Tensor:
+        return centre_of_mass(self.context.character, state.body_pos, state.body_quat)[:, :2]
+
+
+TASK = Heading

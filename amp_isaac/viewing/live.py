@@ -1,0 +1,54 @@
+"""Watching an environment as it runs."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Protocol
+
+import torch
+
+from amp_isaac.env.environment import Environment
+from amp_isaac.evaluation.rollout import Policy
+from amp_isaac.viewing.display import has_display
+from amp_isaac.viewing.stage import Frame, Stage
+from amp_isaac.world.scene import CONTROL_PERIOD
+
+
+class Viewer(Protocol):
+    @property
+    def paused(self) -> bool: ...
+
+    def show(self, frame: Frame) -> bool:
+        """Draw a frame. False once the user has closed the viewer."""
+
+    def close(self) -> None: ...
+
+
+def open_viewer(env: Environment, browser: bool = False) -> Viewer:
+    """A window where one can open, else the browser. On macOS, MuJoCo's needs its own Python."""
+    if browser or sys.platform == "darwin" or not has_display():
+        from amp_isaac.viewing.browser import BrowserViewer
+
+        return BrowserViewer(Stage(env))
+    from amp_isaac.viewing.window import WindowViewer
+
+    return WindowViewer(Stage(env))
+
+
+def snapshot(env: Environment) -> Frame:
+    """The first environment, as it is now."""
+    state = env.engine.state
+    return Frame(state.coordinates.map(lambda x: x[0].cpu()), env.task.markers(state)[0].cpu())
+
+
+@torch.no_grad()
+def play(env: Environment, policy: Policy, viewer: Viewer, seconds: float) -> None:
+    """Run in real time, for `seconds` of the viewer's time or until it is closed."""
+    observation, shown, due = env.reset(), 0, time.perf_counter()
+    while shown * CONTROL_PERIOD < seconds and viewer.show(snapshot(env)):
+        if not viewer.paused:
+            observation, _ = env.step(policy(observation))
+        shown += 1
+        due = max(due + CONTROL_PERIOD, time.perf_counter())
+        time.sleep(max(0, due - time.perf_counter()))

@@ -1,0 +1,89 @@
+"""The scene as it is drawn: a lit floor, the character and its goal's markers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+import torch
+from torch import Tensor
+
+from amp_isaac.env.environment import Environment
+from amp_isaac.state import Coordinates
+from amp_isaac.world.scene import GROUND
+
+WIDTH, HEIGHT = 640, 480
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One character at one moment, on the CPU."""
+
+    coordinates: Coordinates
+    markers: Tensor  # [markers, 3]
+
+
+class Stage:
+    def __init__(self, env: Environment) -> None:
+        spec = env.engine.scene.mujoco_spec()
+        _decorate(spec)
+        for _ in range(env.task.markers(env.engine.state).shape[1]):
+            marker = spec.worldbody.add_body(mocap=True)
+            marker.add_geom(size=[0.04, 0, 0], rgba=[0.85, 0.15, 0.2, 1], contype=0, conaffinity=0)
+        self.model = spec.compile()
+        self.data = mujoco.MjData(self.model)
+        self.height = float(self.model.qpos0[2])  # of the root, which sets the camera's scale
+
+    def pose(self, frame: Frame) -> None:
+        c = frame.coordinates
+        self.data.qpos[:] = torch.cat([c.root_pos, c.root_quat, c.joint_pos]).numpy()
+        self.data.mocap_pos[:] = frame.markers.numpy()
+        mujoco.mj_kinematics(self.model, self.data)
+        mujoco.mj_comPos(self.model, self.data)
+        mujoco.mj_camlight(self.model, self.data)
+
+    def aim(self, camera: mujoco.MjvCamera) -> None:
+        """Look at the character from ahead and to its right."""
+        camera.distance, camera.azimuth, camera.elevation = 3.3 * self.height, 115, -12
+        camera.lookat[:] = [0, 0, 0.9 * self.height]
+        self.follow(camera)
+
+    def follow(self, camera: mujoco.MjvCamera) -> None:
+        camera.lookat[:2] = self.data.subtree_com[1, :2]
+
+
+def _decorate(spec: mujoco.MjSpec) -> None:
+    sky, tile = np.array([0.86, 0.9, 0.95]), np.array([0.6, 0.63, 0.67])
+    spec.add_texture(
+        name="amp_isaac_sky",
+        type=mujoco.mjtTexture.mjTEXTURE_SKYBOX,
+        builtin=mujoco.mjtBuiltin.mjBUILTIN_FLAT,
+        rgb1=sky,
+        rgb2=sky,
+        width=8,
+        height=48,
+    )
+    spec.add_texture(
+        name=GROUND,
+        type=mujoco.mjtTexture.mjTEXTURE_2D,
+        builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER,
+        rgb1=tile,
+        rgb2=0.88 * tile,
+        width=256,
+        height=256,
+    )
+    material = spec.add_material(name=GROUND, texuniform=True, texrepeat=[1, 1], specular=0)
+    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = GROUND
+    spec.geom(GROUND).material = GROUND
+    spec.worldbody.first_body().add_light(
+        mode=mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM,
+        type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL,
+        pos=[1, -1.5, 4],
+        dir=[-1, 1.5, -4],
+        diffuse=[0.55, 0.55, 0.55],
+    )
+    spec.visual.headlight.ambient = [0.3, 0.3, 0.3]
+    spec.visual.map.shadowclip = 1.5
+    spec.visual.quality.shadowsize = 1024
+    spec.visual.global_.offwidth, spec.visual.global_.offheight = WIDTH, HEIGHT

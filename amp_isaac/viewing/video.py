@@ -1,0 +1,92 @@
+"""Renders an episode to a video file, with or without a display."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from operator import itemgetter
+from pathlib import Path
+
+import imageio_ffmpeg
+import mujoco
+import numpy as np
+
+from amp_isaac import files
+from amp_isaac.env.environment import Environment
+from amp_isaac.errors import ViewerError, one_line
+from amp_isaac.evaluation.rollout import Rollout
+from amp_isaac.viewing.display import has_display
+from amp_isaac.viewing.stage import HEIGHT, WIDTH, Frame, Stage
+from amp_isaac.world.scene import CONTROL_HZ
+
+SUFFIXES = (".mp4", ".gif")
+_GIF = "fps=25,scale=480:-1:flags=lanczos,split[a][b];[a]palettegen=64[p];[b][p]paletteuse=none"
+
+
+@contextmanager
+def _opengl() -> Iterator[None]:
+    """EGL is loaded only here: chosen through `MUJOCO_GL`, its absence would break training too."""
+    try:
+        use_egl = sys.platform == "linux" and not os.environ.get("MUJOCO_GL") and not has_display()
+        backend = importlib.import_module("mujoco.egl") if use_egl else mujoco
+        context = backend.GLContext(WIDTH, HEIGHT)
+        context.make_current()
+    except Exception as error:  # PyOpenGL reports a missing library in several ways
+        raise ViewerError(
+            f"cannot render a video, as OpenGL did not start ({one_line(error)}). "
+            "On Debian or Ubuntu: apt install libegl1 libgl1-mesa-dri"
+        ) from error
+    try:
+        yield
+    finally:
+        context.free()
+
+
+def check_rendering() -> None:
+    """Raise `ViewerError` now if a video would fail later."""
+    with _opengl():
+        pass
+
+
+def render(stage: Stage, frames: Iterable[Frame]) -> Iterator[np.ndarray]:
+    """One image [height, width, 3] for each frame."""
+    model, camera, viewport = stage.model, mujoco.MjvCamera(), mujoco.MjrRect(0, 0, WIDTH, HEIGHT)
+    scene, options = mujoco.MjvScene(model, maxgeom=model.ngeom + 100), mujoco.MjvOption()
+    with _opengl():
+        context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+        try:
+            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+            for frame in frames:
+                stage.pose(frame)
+                stage.aim(camera)
+                mujoco.mjv_updateScene(
+                    model, stage.data, options, None, camera, mujoco.mjtCatBit.mjCAT_ALL, scene
+                )
+                mujoco.mjr_render(viewport, scene, context)
+                image = np.empty((HEIGHT, WIDTH, 3), np.uint8)
+                mujoco.mjr_readPixels(image, None, viewport, context)
+                yield image[::-1]
+        finally:
+            context.free()
+
+
+def write_video(path: Path, env: Environment, rollout: Rollout) -> None:
+    """The rollout's first episode, up to and including a fall."""
+    steps = min(int(rollout.alive[:, 0].sum()) + 1, len(rollout.alive))
+    frames = (
+        Frame(rollout.coordinates.map(itemgetter((step, 0))), rollout.markers[step, 0])
+        for step in range(steps)
+    )
+    is_gif = path.suffix.lower() == ".gif"
+    gif = {"codec": "gif", "pix_fmt_out": "pal8", "quality": None, "output_params": ["-vf", _GIF]}
+    with files.atomic_write(path) as scratch:
+        encoder = imageio_ffmpeg.write_frames(
+            str(scratch.absolute()), (WIDTH, HEIGHT), fps=CONTROL_HZ, **(gif if is_gif else {})
+        )
+        with closing(encoder):
+            encoder.send(None)
+            for image in render(Stage(env), frames):
+                encoder.send(image.tobytes())

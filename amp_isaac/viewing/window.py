@@ -1,0 +1,34 @@
+"""MuJoCo's own window."""
+
+from __future__ import annotations
+
+import mujoco.viewer
+
+from amp_isaac.viewing.stage import Frame, Stage
+
+_SPACE = 32
+
+
+class WindowViewer:
+    def __init__(self, stage: Stage) -> None:
+        self.paused, self._stage = False, stage
+        self._window = mujoco.viewer.launch_passive(
+            stage.model, stage.data, key_callback=self._on_key, show_left_ui=False, show_right_ui=False
+        )
+        with self._window.lock():
+            stage.aim(self._window.cam)
+
+    def show(self, frame: Frame) -> bool:
+        if not self._window.is_running():
+            return False
+        with self._window.lock():
+            self._stage.pose(frame)
+            self._stage.follow(self._window.cam)
+        self._window.sync()
+        return True
+
+    def close(self) -> None:
+        self._window.close()
+
+    def _on_key(self, key: int) -> None:
+        self.paused ^= key == _SPACE

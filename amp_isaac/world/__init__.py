@@ -1,0 +1,1 @@
+"""What is simulated: the character and its surroundings."""

@@ -1,0 +1,41 @@
+"""The MuJoCo model that the CPU and the Warp engine both simulate."""
+
+from __future__ import annotations
+
+import mujoco
+
+from amp_isaac.world.scene import GROUND, Scene
+
+
+def physics_model(scene: Scene, physics_hz: int) -> mujoco.MjModel:
+    """The scene with a position drive on each joint and a ground force sensor on each body.
+
+    Damping is on the joint and the drive has no `forcerange`: a saturated drive drops out of the
+    implicit step and blows up, or, with the damping outside it, caps the joint's speed. Engines
+    hold the torque limit by clipping the target before each physics step instead.
+    """
+    character = scene.character
+    spec = scene.mujoco_spec()
+    # Implicit in stiffness and damping, so stiff drives are stable at 60 Hz.
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
+    spec.option.timestep = 1 / physics_hz
+    for name, stiffness in zip(character.joint_names, character.stiffness.tolist()):
+        drive = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+        drive.set_to_position(kp=stiffness)
+        drive.ctrllimited = drive.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
+        drive.gear = [1, 0, 0, 0, 0, 0]
+    force_field, net_force = 1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3
+    for name in character.body_names:
+        spec.add_sensor(
+            type=mujoco.mjtSensor.mjSENS_CONTACT,
+            objtype=mujoco.mjtObj.mjOBJ_GEOM,
+            objname=GROUND,
+            reftype=mujoco.mjtObj.mjOBJ_BODY,
+            refname=name,
+            intprm=[force_field, net_force, 1],
+        )
+    model = spec.compile()
+    model.dof_damping[6:] = character.damping.numpy()
+    model.jnt_stiffness[:] = 0
+    model.jnt_actfrclimited[:] = False
+    return model

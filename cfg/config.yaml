@@ -1,0 +1,36 @@
+defaults:
+  - _self_
+  - task: imitate
+  - engine: auto
+  - train: default
+  - recipe: null
+
+character: humanoid # a bundled name, or a character file
+motion: walk # a bundled name, deepmimic/<name>, a clip, a folder of clips or a motion set
+ground_clips: true # shift each clip up or down to stand on the ground
+ground_bodies: null # bodies that may touch the ground. null: feet, and any that do in a clip
+
+# The reward is task_weight * task + style_weight * style.
+# null: 0.5 each with a goal, and the style alone without one.
+task_weight: null
+style_weight: null
+
+# Totals over resumes; the first one reached ends the run. Schedules stretch to fit them.
+# With both null: 1,000 iterations, and at least 4 million samples.
+max_samples: null
+max_iterations: null
+
+num_envs: null # null: 256 on mujoco and 4,096 on a GPU engine
+seed: 42
+sim_device: auto # auto, cpu or cuda:N
+rl_device: auto # auto: the same as sim_device
+num_threads: null # CPU threads. null: every core, up to 16
+
+engine:
+  physics_hz: null # a multiple of the 30 Hz control rate. null: 60
+
+headless: false # train without a viewer
+test: false # play `checkpoint` instead of training
+checkpoint: null # without `test`, resume this checkpoint's run
+experiment: null # the run's folder under runs/. null: the motion's name
+capture_video: false # save a video of each evaluation

@@ -1,0 +1,26 @@
+# PPO. An iteration collects `horizon` steps from every environment.
+horizon: 16
+minibatches: 4 # in an epoch; it must divide `horizon`
+epochs: 3
+discount: 0.97
+gae_lambda: 0.95
+clip: 0.2
+hidden: [256, 128] # the actor's layers, and the critic's
+actor_learning_rate: 3.0e-4 # at the start; it then adapts toward `target_kl`
+critic_learning_rate: 1.0e-3
+target_kl: 0.05
+action_noise: [0.15, 0.08] # radians, at the start of the run and at its end
+episode_seconds: 10
+
+eval_every: 200 # iterations between evaluations, which pick best.pth
+save_every: 50 # iterations between writes of last.pth
+
+prior:
+  objective: least_squares # or cross_entropy, as in GAIL
+  window: 2 # consecutive states that the discriminator sees
+  hidden: [256, 128]
+  learning_rate: 1.0e-4
+  steps: 4 # updates in an iteration
+  batch_size: 256 # reference windows, against as many of the policy's: half fresh, half replayed
+  replay_size: 100000 # windows, taken evenly from the last 100 iterations
+  gradient_penalty: null # w_gp as [start, end]. null: [100, 10], or [20, 2] for cross_entropy
