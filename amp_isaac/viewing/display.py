@@ -16,3 +16,8 @@ def has_display() -> bool:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", glfw.GLFWError)
         return bool(glfw.init())
+
+
+def can_open_window() -> bool:
+    """On macOS, MuJoCo's window works only under its own Python launcher."""
+    return sys.platform != "darwin" and has_display()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from typing import Protocol
 
@@ -10,7 +9,7 @@ import torch
 
 from amp_isaac.env.environment import Environment
 from amp_isaac.evaluation.rollout import Policy
-from amp_isaac.viewing.display import has_display
+from amp_isaac.viewing.display import can_open_window
 from amp_isaac.viewing.stage import Frame, Stage
 from amp_isaac.world.scene import CONTROL_PERIOD
 
@@ -26,8 +25,8 @@ class Viewer(Protocol):
 
 
 def open_viewer(env: Environment, browser: bool = False) -> Viewer:
-    """A window where one can open, else the browser. On macOS, MuJoCo's needs its own Python."""
-    if browser or sys.platform == "darwin" or not has_display():
+    """A window where one can open, else the browser."""
+    if browser or not can_open_window():
         from amp_isaac.viewing.browser import BrowserViewer
 
         return BrowserViewer(Stage(env))

@@ -1,0 +1,57 @@
+import pytest
+import torch
+from helpers import sway_clip
+
+from amp_isaac.character.model import load_character
+from amp_isaac.cli.main import main
+from amp_isaac.motion.formats import native
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working directory, the same random numbers and no display."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
+        monkeypatch.delenv(name, raising=False)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def humanoid():
+    return load_character("humanoid")
+
+
+@pytest.fixture
+def clip_file(tmp_path, humanoid):
+    path = tmp_path / "sway.npz"
+    native.write(path, sway_clip(humanoid), humanoid)
+    return path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command that must succeed, and return what it printed."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert status == 0, printed.err
+        return printed
+
+    return run
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Run a command that must fail with one short line, and return that line."""
+
+    def run(*arguments):
+        assert main([str(argument) for argument in arguments]) == 1
+        printed = capsys.readouterr()
+        message = printed.err[printed.err.index("error: ") :].strip()
+        assert printed.out == ""
+        assert "\n" not in message
+        assert len(message) < 500
+        return message
+
+    return run
