@@ -23,7 +23,9 @@ CPU = torch.device("cpu")
 HEADING = {"name": "heading", "min_speed": 1.0, "max_speed": 5.0}
 
 needs_mocap = pytest.mark.skipif(not MOCAP.is_dir(), reason="no third-party clips")
-needs_warp = pytest.mark.skipif(not importlib.util.find_spec("mujoco_warp"), reason="no [gpu] extra")
+needs_warp = pytest.mark.skipif(
+    not importlib.util.find_spec("mujoco_warp"), reason="no [gpu] extra"
+)
 ENGINES = [
     pytest.param(name, marks=[needs_warp] if name == "mujoco_warp" else [])
     for name in engine_names()
@@ -73,7 +75,9 @@ def make_engine(character, name="mujoco", num_envs=4, physics_hz=60):
 
 def make_env(character, clips=None, engine="mujoco", num_envs=4, task=None, window=2, **options):
     simulator = make_engine(character, engine, num_envs)
-    reference = Reference(clips or [sway_clip(character)], character, window, simulator.settings.device)
+    reference = Reference(
+        clips or [sway_clip(character)], character, window, simulator.settings.device
+    )
     options = {"episode_seconds": 10, "seed": 1, **options}
     return Environment(simulator, reference, task or {"name": "imitate"}, **options)
 

@@ -59,7 +59,10 @@ def test_body_poses_equal_the_shared_kinematics(name, body, humanoid):
 
 def test_root_velocities_are_those_of_its_origin_in_the_world_frame(name):
     character = lopsided()
-    engine, start = make_engine(character, name, physics_hz=480), random_coordinates(character, ENVS)
+    engine, start = (
+        make_engine(character, name, physics_hz=480),
+        random_coordinates(character, ENVS),
+    )
     start.root_ang_vel.copy_(torch.tensor([2.0, -3.0, 1.5]))
     start.joint_vel.zero_()
     a, b = put(engine, start).coordinates, step(engine, start.joint_pos).coordinates
@@ -73,7 +76,9 @@ def test_a_free_character_falls_at_g(name, humanoid):
     engine, targets = make_engine(humanoid, name), torch.zeros(ENVS, 28)
     states = [put(engine, at_rest(humanoid, ENVS, 5)), step(engine, targets), step(engine, targets)]
     z0, z1, z2 = (centre_of_mass(humanoid, s.body_pos, s.body_quat)[:, 2] for s in states)
-    assert_close((z2 - 2 * z1 + z0) / CONTROL_PERIOD**2, torch.full((ENVS,), -9.81), atol=0.02, rtol=0)
+    assert_close(
+        (z2 - 2 * z1 + z0) / CONTROL_PERIOD**2, torch.full((ENVS,), -9.81), atol=0.02, rtol=0
+    )
     assert not states[-1].ground_force.any()
 
 
@@ -123,7 +128,9 @@ def test_limbs_collide_with_each_other(name, humanoid):
     targets[:, left], targets[:, right] = -0.2, 0.2  # would cross the legs
     put(engine, at_rest(humanoid, ENVS, 10))
     state = step(engine, targets, times=20)
-    assert (state.coordinates.joint_pos[:, right] - state.coordinates.joint_pos[:, left] < 0.25).all()
+    assert (
+        state.coordinates.joint_pos[:, right] - state.coordinates.joint_pos[:, left] < 0.25
+    ).all()
     assert not state.ground_force.any()
 
 

@@ -34,12 +34,18 @@ class PriorConfig:
 
     def __post_init__(self) -> None:
         at = "train.prior."
-        require(self.objective in OBJECTIVES, at + "objective", self.objective, " or ".join(OBJECTIVES))
+        require(
+            self.objective in OBJECTIVES, at + "objective", self.objective, " or ".join(OBJECTIVES)
+        )
         require(self.window >= 2, at + "window", self.window, "2 or more")
         require(self.batch_size >= 2, at + "batch_size", self.batch_size, "2 or more")
         penalty = self.gradient_penalty
-        require(penalty is None or len(penalty) == 2, at + "gradient_penalty", penalty, "[start,end]")
-        require_positive(self, at, "hidden", "learning_rate", "steps", "replay_size", "gradient_penalty")
+        require(
+            penalty is None or len(penalty) == 2, at + "gradient_penalty", penalty, "[start,end]"
+        )
+        require_positive(
+            self, at, "hidden", "learning_rate", "steps", "replay_size", "gradient_penalty"
+        )
 
 
 class Prior(nn.Module):
@@ -94,7 +100,9 @@ class Prior(nn.Module):
         self.normalizer.update(torch.cat(both))
         for _ in range(self.config.steps):
             policy = torch.cat([draw(fresh, size // 2), self.replay.sample(size // 2)])
-            loss, figures = self.loss(self.sample_reference(size), policy, self.penalty_weight(progress))
+            loss, figures = self.loss(
+                self.sample_reference(size), policy, self.penalty_weight(progress)
+            )
             self.optimizer.zero_grad()
             loss.backward()
             self.optimizer.step()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -12,7 +13,6 @@ import numpy as np
 import torch
 import yaml
 from numpy.typing import ArrayLike
-from pathlib import Path
 from torch import Tensor
 
 from amp_isaac import files
@@ -91,7 +91,9 @@ class Character:
     def _drive(self, joint: str) -> list[float]:
         for pattern, drive in self.source.drives.items():
             if fnmatchcase(joint, pattern):
-                if set(drive) != set(_DRIVE_KEYS) or not all(0 < v < np.inf for v in drive.values()):
+                if set(drive) != set(_DRIVE_KEYS) or not all(
+                    0 < v < np.inf for v in drive.values()
+                ):
                     raise CharacterError(
                         f"{self.name}: drive {pattern!r} needs a positive {', '.join(_DRIVE_KEYS)}"
                     )
@@ -133,6 +135,9 @@ def _compile(source: CharacterSource) -> mujoco.MjModel:
     kinds = model.jnt_type.tolist()
     if kinds[:1] != [free] or set(kinds[1:]) != {hinge} or (model.body_rootid[1:] != 1).any():
         raise CharacterError(f"{source.name}: the model must be one free body with hinges below")
+    parts = [*map(model.body, range(1, model.nbody)), *map(model.joint, range(1, model.njnt))]
+    if not all(part.name for part in parts):
+        raise CharacterError(f"{source.name}: every body and hinge of the model needs a name")
     return model
 
 

@@ -28,7 +28,9 @@ _MAX_RECORD_SECONDS = 3600
 def train(options: Namespace, overrides: list[str]) -> None:
     if options.headless:
         overrides = [*overrides, "headless=True"]
-    launch = compose([o for o in overrides if o.split("=")[0] in ("test", "headless", "checkpoint")])
+    launch = compose(
+        [o for o in overrides if o.split("=")[0] in ("test", "headless", "checkpoint")]
+    )
     if launch.test:
         if not launch.checkpoint:
             raise ConfigError("test=True needs checkpoint=<a file, or a shipped policy's name>")
@@ -58,7 +60,9 @@ def evaluate(options: Namespace, overrides: list[str]) -> None:
         setup = _trained(options.policy, overrides)
         env = setup.environment(EPISODES)
         with closing(env.engine):
-            metrics = setup.measure(run_episodes(env, setup.policy(env), _seed(setup, overrides)), env)
+            metrics = setup.measure(
+                run_episodes(env, setup.policy(env), _seed(setup, overrides)), env
+            )
     assert setup.checkpoint
     metrics["samples"] = setup.checkpoint.samples
     if options.json:
@@ -81,7 +85,9 @@ def record(options: Namespace, overrides: list[str]) -> None:
     with closing(env.engine):
         rollout = run_episodes(env, setup.policy(env), _seed(setup, overrides))
     if not rollout.alive[-1, 0]:
-        _log.warning("The character fell after %d steps, where the recording ends.", len(rollout.alive))
+        _log.warning(
+            "The character fell after %d steps, where the recording ends.", len(rollout.alive)
+        )
     if path.suffix.lower() == native.SUFFIX:
         clip = as_clip(rollout, path.stem)
         native.write(path, one_cycle(clip) if options.loop else clip, setup.character)

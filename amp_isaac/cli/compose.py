@@ -23,7 +23,15 @@ _GROUPS = ("task", "engine", "train", "recipe")
 _TEXT_KEYS = ("character", "motion", "checkpoint", "experiment")
 _COUNT_KEYS = ("max_samples", "max_iterations")
 # These describe one launch on one machine, so a checkpoint does not pass them on.
-_LAUNCH_KEYS = ("sim_device", "rl_device", "num_threads", "headless", "test", "checkpoint", "experiment")
+_LAUNCH_KEYS = (
+    "sim_device",
+    "rl_device",
+    "num_threads",
+    "headless",
+    "test",
+    "checkpoint",
+    "experiment",
+)
 
 
 def given(overrides: Sequence[str], key: str) -> str | None:
@@ -91,7 +99,9 @@ def _check_keys(base: DictConfig, overrides: Sequence[str]) -> None:
     for override in overrides:
         key, _ = _split(override)
         if key not in known and not (override.startswith("+") and key.startswith("task.")):
-            near = [k for k in known if k.endswith(f".{key}")] or difflib.get_close_matches(key, known)
+            near = [k for k in known if k.endswith(f".{key}")] or difflib.get_close_matches(
+                key, known
+            )
             hint = f"Did you mean {' or '.join(near)}?" if near else "`train --help` lists them."
             raise ConfigError(f"{key!r} is not a setting. {hint}")
 
@@ -115,7 +125,9 @@ def _register(defaults: DictConfig, stored: Mapping[str, Any], overrides: Sequen
         node = cast(dict, OmegaConf.to_container(OmegaConf.merge(defaults, kept)))
         trained_on = task["name"]
     except (OmegaConfBaseException, AttributeError, KeyError, TypeError) as error:
-        raise CheckpointError(f"the checkpoint's settings are damaged: {one_line(error)}") from error
+        raise CheckpointError(
+            f"the checkpoint's settings are damaged: {one_line(error)}"
+        ) from error
     asked_for = given(overrides, "task") or given(overrides, "task.name")
     if trained_on not in task_names() and asked_for is None:
         raise CheckpointError(

@@ -62,7 +62,9 @@ def _gpu() -> str:
 
     if not torch.cuda.is_available():
         if shutil.which("nvidia-smi") and not torch.version.cuda:
-            raise UserError("there is an NVIDIA driver, but torch is a CPU build: install a CUDA build")
+            raise UserError(
+                "there is an NVIDIA driver, but torch is a CPU build: install a CUDA build"
+            )
         raise UserError("torch finds no CUDA GPU, so training uses the CPU")
     if importlib.util.find_spec("mujoco_warp") is None:
         raise UserError("the GPU is unused without the [gpu] extra: pip install mujoco-warp")

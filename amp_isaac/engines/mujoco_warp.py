@@ -5,10 +5,8 @@ step neither copies state nor waits for the device.
 """
 # Warp reads the annotations of kernels when it compiles them, so they are not postponed here.
 
-from typing import Callable
-from typing import Any
+from typing import Any, Callable
 
-import torch
 from torch import Tensor
 
 from amp_isaac.engines.base import Engine, EngineSettings
@@ -29,7 +27,9 @@ _SOLVER_ITERATIONS = 20
 _CONTACTS_PER_BODY = 3  # room for a character that lies on the ground, with its limbs crossed
 _ROWS_PER_CONTACT = 4
 # Stopping at the iteration limit is no fault.
-_FAULTS = int(mjw.OverflowType.ALL & ~(mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS))
+_FAULTS = int(
+    mjw.OverflowType.ALL & ~(mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS)
+)
 
 Floats = wp.array(dtype=float)
 Table = wp.array2d(dtype=float)

@@ -25,7 +25,9 @@ _BEARING_LOAD = 0.1  # of the character's weight
 Metrics = Dict[str, Optional[float]]
 
 
-def measure(rollout: Rollout, character: Character, clips: Sequence[Clip], has_goal: bool) -> Metrics:
+def measure(
+    rollout: Rollout, character: Character, clips: Sequence[Clip], has_goal: bool
+) -> Metrics:
     """A figure that does not apply is None."""
     alive = rollout.alive
     up = rotations.rotate(rollout.coordinates.root_quat, torch.tensor([0.0, 0.0, 1.0]))
@@ -57,7 +59,9 @@ def _mean(values: Tensor, mask: Tensor) -> float | None:
 
 def _forward_speed(coordinates: Coordinates) -> Tensor:
     heading = rotations.yaw(coordinates.root_quat)
-    return coordinates.root_vel[..., 0] * heading.cos() + coordinates.root_vel[..., 1] * heading.sin()
+    return (
+        coordinates.root_vel[..., 0] * heading.cos() + coordinates.root_vel[..., 1] * heading.sin()
+    )
 
 
 def _against_clip(rollout: Rollout, character: Character, clips: Sequence[Clip]) -> Metrics:

@@ -68,7 +68,9 @@ class Clip:
         j = (i + 1) % last if self.loop else i + 1
         joints = self.joint_pos[i].double().lerp(self.joint_pos[j].double(), share)
         turn = self._turn()
-        next_quat = rotations.multiply(rotations.from_yaw(turn * (j == 0)), self.root_quat[j].double())
+        next_quat = rotations.multiply(
+            rotations.from_yaw(turn * (j == 0)), self.root_quat[j].double()
+        )
         quat = rotations.slerp(self.root_quat[i].double(), next_quat, share)
 
         # Move on by whole cycles. Strides that each turn a little add up to a chord of a circle.

@@ -31,7 +31,9 @@ def clip_from_rotations(
     moving = [0, *sorted(set(character.joint_body))]
     missing = [character.body_names[b] for b in moving if character.body_names[b] not in local]
     if missing:
-        raise ClipError(f"its skeleton lacks these bodies of {character.name}: {', '.join(missing)}")
+        raise ClipError(
+            f"its skeleton lacks these bodies of {character.name}: {', '.join(missing)}"
+        )
     joint_pos = np.zeros((len(root_pos), len(character.joint_names)))
     for body in moving[1:]:
         joints, body_name = character.joints_of(body), character.body_names[body]

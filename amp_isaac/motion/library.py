@@ -44,5 +44,7 @@ class MotionLibrary:
 
     def sample_windows(self, count: int, generator: torch.Generator | None = None) -> Tensor:
         """Row numbers [count, window], oldest first."""
-        draws = torch.rand(count, generator=generator, dtype=torch.float64, device=self.times.device)
+        draws = torch.rand(
+            count, generator=generator, dtype=torch.float64, device=self.times.device
+        )
         return torch.searchsorted(self._cumulative, draws, right=True)[:, None] + self._offsets

@@ -131,12 +131,19 @@ class AmpAgent(A2CAgent):
         return obs, rewards, dones, infos
 
     def discount_values(
-        self, last_dones: Tensor, last_values: Tensor, dones: Tensor, values: Tensor, rewards: Tensor
+        self,
+        last_dones: Tensor,
+        last_values: Tensor,
+        dones: Tensor,
+        values: Tensor,
+        rewards: Tensor,
     ) -> Tensor:
         """Called once a rollout is complete: put the weighted sum in the buffer's `rewards`."""
         buffer = self.experience_buffer.tensor_dict
         buffer["style_reward"].copy_(self.prior.reward(buffer["window"]))
-        total = self.task_weight * buffer["task_reward"] + self.style_weight * buffer["style_reward"]
+        total = (
+            self.task_weight * buffer["task_reward"] + self.style_weight * buffer["style_reward"]
+        )
         rewards.copy_(total.unsqueeze(-1))
         # rl-games gives every ended episode a next value of 0. That is right only for a failure.
         cut = buffer["timed_out"].bool()

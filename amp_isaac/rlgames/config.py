@@ -33,7 +33,9 @@ class TrainConfig:
         require_positive(self, "train.", *(key for key in vars(self) if key != "prior"))
         require(self.horizon >= 2, "train.horizon", self.horizon, "2 or more")
         divisor = f"a divisor of train.horizon ({self.horizon})"
-        require(self.horizon % self.minibatches == 0, "train.minibatches", self.minibatches, divisor)
+        require(
+            self.horizon % self.minibatches == 0, "train.minibatches", self.minibatches, divisor
+        )
         require(self.discount < 1, "train.discount", self.discount, "below 1")
         require(self.gae_lambda <= 1, "train.gae_lambda", self.gae_lambda, "at most 1")
         require(len(self.action_noise) == 2, "train.action_noise", self.action_noise, "[start,end]")

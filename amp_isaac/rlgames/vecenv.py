@@ -34,4 +34,9 @@ class AmpVecEnv(IVecEnv):
         observation, transition = self.env.step(actions.to(self.env.device))
         self.after_step()
         infos = {name: value.to(self.device) for name, value in vars(transition).items()}
-        return observation.to(self.device), infos["task_reward"], transition.done.to(self.device), infos
+        return (
+            observation.to(self.device),
+            infos["task_reward"],
+            transition.done.to(self.device),
+            infos,
+        )

@@ -39,7 +39,11 @@ class Checkpoint:
             "version": VERSION,
             **vars(self),
             "character": asdict(self.character),
-            "clips": [vars(clip) for clip in self.clips],
+            # A NumPy scalar, which a reader may well produce, would not load with `weights_only`.
+            "clips": [
+                {**vars(clip), "fps": float(clip.fps), "weight": float(clip.weight)}
+                for clip in self.clips
+            ],
         }
         content = io.BytesIO()
         torch.save(data, content)

@@ -86,6 +86,10 @@ def resolve(config: Config) -> Config:
         max_samples = max(_DEFAULT_SAMPLES, _DEFAULT_ITERATIONS * num_envs * config.train.horizon)
     has_goal = task_class(config.task["name"]).has_goal
     task_weight, style_weight = (0.5, 0.5) if has_goal else (0.0, 1.0)
+    task_weight = task_weight if config.task_weight is None else config.task_weight
+    style_weight = style_weight if config.style_weight is None else config.style_weight
+    rewarded = style_weight > 0 or (has_goal and task_weight > 0)
+    require(rewarded, "style_weight", style_weight, "positive, or this task gives no reward at all")
     return replace(
         config,
         engine=EngineConfig(name, config.engine.physics_hz or engine.default_physics_hz),
@@ -94,8 +98,8 @@ def resolve(config: Config) -> Config:
         num_envs=num_envs,
         num_threads=config.num_threads or _default_threads(),
         max_samples=max_samples,
-        task_weight=task_weight if config.task_weight is None else config.task_weight,
-        style_weight=style_weight if config.style_weight is None else config.style_weight,
+        task_weight=task_weight,
+        style_weight=style_weight,
     )
 
 

@@ -40,7 +40,11 @@ class RunFolder:
     def holding(checkpoint: Path) -> RunFolder | None:
         """The run that a checkpoint lies in, if it has not been copied out of it."""
         nn = checkpoint.resolve().parent
-        return RunFolder(nn.parent) if nn.name == "nn" and (nn.parent / "config.yaml").is_file() else None
+        return (
+            RunFolder(nn.parent)
+            if nn.name == "nn" and (nn.parent / "config.yaml").is_file()
+            else None
+        )
 
     @property
     def last(self) -> Path:

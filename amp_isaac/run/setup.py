@@ -45,7 +45,9 @@ class Setup:
     def reference(self, device: str) -> Reference:
         if device not in self._references:
             window = self.config.train.prior.window
-            self._references[device] = Reference(self.clips, self.character, window, torch.device(device))
+            self._references[device] = Reference(
+                self.clips, self.character, window, torch.device(device)
+            )
         return self._references[device]
 
     def environment(
@@ -58,7 +60,9 @@ class Setup:
             num_envs, torch.device(config.sim_device), config.engine.physics_hz, config.num_threads
         )
         engine = engine_class(config.engine.name)(Scene(self.character), settings)
-        return Environment(engine, reference, config.task, episode_seconds, seed, config.ground_bodies)
+        return Environment(
+            engine, reference, config.task, episode_seconds, seed, config.ground_bodies
+        )
 
     def policy(self, env: Environment) -> Policy:
         """The checkpoint's mean actions."""

@@ -35,9 +35,13 @@ class Trainer:
 
     def __init__(self, setup: Setup, resume_from: Path | None = None) -> None:
         self.setup, config, checkpoint = setup, setup.config, setup.checkpoint
-        assert config.num_envs and config.task_weight is not None and config.style_weight is not None
+        assert (
+            config.num_envs and config.task_weight is not None and config.style_weight is not None
+        )
         if checkpoint and checkpoint.training is None:
-            raise CheckpointError(f"{resume_from} holds no training state. To play it, add test=True")
+            raise CheckpointError(
+                f"{resume_from} holds no training state. To play it, add test=True"
+            )
         if config.capture_video:
             video.check_rendering()
         seed = config.seed + (checkpoint.samples if checkpoint else 0)
@@ -46,7 +50,9 @@ class Trainer:
         self.eval_env = setup.environment(EPISODES)
 
         own_folder = RunFolder.holding(resume_from) if resume_from else None
-        self.folder = own_folder or RunFolder.create(config.experiment or Path(config.motion).stem or "run")
+        self.folder = own_folder or RunFolder.create(
+            config.experiment or Path(config.motion).stem or "run"
+        )
         self.config = replace(config, experiment=self.folder.path.name)
         self.agent = make_agent(
             self.env,
@@ -59,7 +65,9 @@ class Trainer:
         self.progress, self.best = 0.0, -math.inf
         if checkpoint and checkpoint.training:
             with fitting_weights():
-                self.agent.resume(checkpoint.model, checkpoint.samples, checkpoint.training["agent"])
+                self.agent.resume(
+                    checkpoint.model, checkpoint.samples, checkpoint.training["agent"]
+                )
                 self.progress = checkpoint.training["progress"]
         if self.folder.best.exists():
             self.best = (load_checkpoint(self.folder.best).training or {}).get("best", -math.inf)
@@ -82,18 +90,24 @@ class Trainer:
             stop_asked = stack.enter_context(_stop_signals())
             stack.enter_context(logging_redirect_tqdm([logging.getLogger("amp_isaac")]))
             total = agent.frame + left * agent.batch_size
-            bar = tqdm(initial=agent.frame, total=total, unit=" samples", unit_scale=True, smoothing=0.02)
+            bar = tqdm(
+                initial=agent.frame, total=total, unit=" samples", unit_scale=True, smoothing=0.02
+            )
             bar.mininterval = 0.5 if bar.fp.isatty() else 30
             stack.enter_context(bar)
             while left and not stop_asked():
                 row = self._iterate(left)
                 left -= 1
-                postfix = f"episode {row['episode/length']:.0f} steps, reward {row['reward/total']:.2f}"
+                postfix = (
+                    f"episode {row['episode/length']:.0f} steps, reward {row['reward/total']:.2f}"
+                )
                 bar.set_postfix_str(postfix, refresh=False)
                 bar.update(agent.batch_size)
             self._save(self.folder.last)
         if left:
-            _log.info("Stopped and saved. To resume: amp-isaac train checkpoint=%s", self.folder.last)
+            _log.info(
+                "Stopped and saved. To resume: amp-isaac train checkpoint=%s", self.folder.last
+            )
             raise KeyboardInterrupt
         _log.info("Done. To watch: amp-isaac play %s", self.folder.best)
 
@@ -138,10 +152,14 @@ class Trainer:
         agent, setup = self.agent, self.setup
         weights = agent.model.state_dict()
         if not all(tensor.isfinite().all() for tensor in weights.values()):
-            raise UserError(f"training diverged: the weights are not finite. {path} was left as it was")
+            raise UserError(
+                f"training diverged: the weights are not finite. {path} was left as it was"
+            )
         training = {"agent": agent.training_state(), "progress": self.progress, "best": self.best}
         config = asdict(self.config)
-        Checkpoint(config, setup.character.source, setup.clips, weights, agent.frame, training).save(path)
+        Checkpoint(
+            config, setup.character.source, setup.clips, weights, agent.frame, training
+        ).save(path)
 
 
 @contextmanager

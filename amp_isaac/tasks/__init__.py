@@ -44,6 +44,9 @@ def make_task(config: Mapping[str, Any], context: TaskContext) -> Task:
         known = ", ".join(list(signature.parameters)[1:]) or "none"
         raise ConfigError(f"task={config['name']}: {error}. Its settings: {known}") from error
     for key, value in settings.items():
-        if signature.parameters.get(key) and signature.parameters[key].annotation in (float, "float"):
+        if signature.parameters.get(key) and signature.parameters[key].annotation in (
+            float,
+            "float",
+        ):
             require(isinstance(value, (int, float)), f"task.{key}", value, "a number")
     return task(context, **settings)

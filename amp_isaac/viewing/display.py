@@ -11,7 +11,9 @@ import glfw
 
 def has_display() -> bool:
     """Ask before opening a window: with no display, MuJoCo's viewer ends the process."""
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+    if sys.platform == "linux" and not (
+        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    ):
         return False
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", glfw.GLFWError)

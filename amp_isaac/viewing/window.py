@@ -13,7 +13,11 @@ class WindowViewer:
     def __init__(self, stage: Stage) -> None:
         self.paused, self._stage = False, stage
         self._window = mujoco.viewer.launch_passive(
-            stage.model, stage.data, key_callback=self._on_key, show_left_ui=False, show_right_ui=False
+            stage.model,
+            stage.data,
+            key_callback=self._on_key,
+            show_left_ui=False,
+            show_right_ui=False,
         )
         with self._window.lock():
             stage.aim(self._window.cam)

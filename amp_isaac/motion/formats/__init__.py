@@ -16,5 +16,7 @@ from amp_isaac.motion.clip import Clip
 
 
 def readers() -> dict[str, Callable[[Path, Character], Clip]]:
-    modules = [importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)]
+    modules = [
+        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
+    ]
     return {module.SUFFIX: module.read for module in modules}

@@ -1,0 +1,127 @@
+"""A user's mistake ends in one line that names the cause, and leaves nothing behind."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import RunsCode
+
+from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
+
+no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("num_env=4", "'num_env' is not a setting. Did you mean num_envs?"),
+        ("+num_env=4", "'num_env' is not a setting"),
+        ("physics_hz=120", "Did you mean engine.physics_hz?"),
+        ("train.prior.windw=3", "Did you mean train.prior.window"),
+        ("task.max_speed=2", "'task.max_speed' is not a setting"),
+        ("task=heading +task.top_speed=2", "Its settings: min_speed, max_speed"),
+        ("task=heading task.min_speed=9", "task.min_speed=9: it must be 0 to 5.0"),
+        ("task=heading task.min_speed=slow", "task.min_speed=slow: it must be a number"),
+        ("task=haeding", "task=haeding: it must be one of heading, imitate"),
+        ("task=no.Such", "No module named 'no'"),
+        ("task=os.getcwd", "dotted path of a Task class"),
+        ("engine=bullet", "one of auto, "),
+        ("num_envs=0", "num_envs=0: it must be positive"),
+        ("num_envs=many", "num_envs: Value 'many'"),
+        ("num_envs=[", "cannot read"),
+        ("num_envs", "key=value"),
+        ("--haedless", "'--haedless'"),
+        ("task_weight=-1", "zero or more"),
+        ("style_weight=0", "no reward"),
+        ("engine.physics_hz=100", "a multiple of 30"),
+        ("train.minibatches=5", "a divisor of train.horizon (16)"),
+        ("train.prior.objective=gail", "least_squares or cross_entropy"),
+        ("ground_bodies=[left_paw]", "no body 'left_paw'"),
+        ("character=dog", "one of: humanoid"),
+        ("motion=gone.npz", "gone.npz: no such file"),
+        ("motion=.", "the folder has no"),
+        ("experiment=../elsewhere", "within runs/"),
+        ("sim_device=gpu", "auto, cpu, cuda or cuda:<number>"),
+        ("test=True", "needs checkpoint="),
+        ("checkpoint=gone.pth", "gone.pth: no such checkpoint"),
+        ("checkpoint=humanoid_walk", "no training state"),
+        pytest.param("sim_device=cuda:0", "sim_device=cuda:0: no such GPU", marks=no_gpu),
+        pytest.param("rl_device=cuda", "rl_device=cuda: no such GPU", marks=no_gpu),
+    ],
+)
+def test_a_wrong_setting(refusal, arguments, message):
+    assert message in refusal("train", "--headless", "max_iterations=1", *arguments.split())
+    assert list(Path().iterdir()) == []
+
+
+def test_warp_without_its_extra(refusal, monkeypatch):
+    monkeypatch.delitem(sys.modules, "amp_isaac.engines.mujoco_warp", raising=False)
+    monkeypatch.setitem(sys.modules, "mujoco_warp", None)
+    assert "[gpu] extra" in refusal("train", "--headless", "engine=mujoco_warp")
+
+
+def flip_a_bit(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda content: content[:-100], flip_a_bit])
+def test_a_damaged_checkpoint(refusal, damage):
+    Path("bad.pth").write_bytes(damage(find_checkpoint("humanoid_walk").read_bytes()))
+    assert "bad.pth: the file is truncated, damaged" in refusal("eval", "bad.pth", "--json")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format": "other"}, "not an amp_isaac checkpoint"),
+        ({"version": 2}, "format version is 2"),
+        ({"clips": [{}]}, "damaged"),
+        ({"model": {"weight": torch.tensor(torch.nan)}}, "not finite"),
+        ({"model": {}}, "do not fit"),
+        ({"config": {"task": {"name": "imitate"}, "hydra": {}}}, "settings are damaged"),
+        ({"samples": RunsCode("ran")}, "could run code"),
+    ],
+)
+def test_a_checkpoint_with_wrong_contents(refusal, changes, message):
+    data = torch.load(find_checkpoint("humanoid_walk"), weights_only=True)
+    torch.save({**data, **changes}, "bad.pth")
+    assert message in refusal("eval", "bad.pth")
+    assert not Path("ran").exists()
+
+
+def test_a_policy_on_a_task_it_cannot_see(refusal):
+    assert "do not fit" in refusal("eval", "humanoid_walk", "task=heading")
+
+
+def test_a_failed_save_keeps_the_old_checkpoint(monkeypatch):
+    checkpoint, path = load_checkpoint(find_checkpoint("humanoid_walk")), Path("last.pth")
+    checkpoint.save(path)
+
+    def fill_the_disk(self, content):
+        with self.open("wb") as file:
+            file.write(content[:1000])
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        replace(checkpoint, samples=1).save(path)
+    assert load_checkpoint(path).samples == checkpoint.samples
+    assert list(Path().iterdir()) == [path]
+
+
+def test_record_keeps_an_existing_file(refusal):
+    Path("take.npz").write_text("mine")
+    assert "--force" in refusal("record", "humanoid_walk", "-o", "take.npz")
+    assert ".mp4 or .gif or .npz" in refusal("record", "humanoid_walk", "-o", "take.avi")
+    assert Path("take.npz").read_text() == "mine"
+
+
+def test_a_real_process_exits_with_a_status_and_no_traceback():
+    command = [sys.executable, "-m", "amp_isaac", "train", "--headless", "motoin=x"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr == "error: 'motoin' is not a setting. Did you mean motion?\n"
