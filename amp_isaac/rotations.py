@@ -7,7 +7,8 @@ from torch import Tensor
 
 
 def _cross(a: Tensor, b: Tensor) -> Tensor:
-    return torch.cross(*torch.broadcast_tensors(a, b), dim=-1)
+    a, b = torch.broadcast_tensors(a, b)
+    return torch.cross(a, b, dim=-1)
 
 
 def multiply(a: Tensor, b: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import importlib.util
 import math
+import shutil
 from pathlib import Path
 
 import pytest
@@ -97,6 +98,12 @@ def random_coordinates(character, count):
     low, high = character.joint_range.clamp(-3, 3).T
     coordinates.joint_pos.copy_(low + (high - low) * torch.rand_like(coordinates.joint_pos))
     return coordinates
+
+
+def copy_of_checkout(destination):
+    """A build leaves files in its source folder, so tests build from a copy."""
+    junk = shutil.ignore_patterns(".*", "runs", "build", "dist", "*.egg-info", "__pycache__")
+    return shutil.copytree(ROOT, destination, ignore=junk)
 
 
 class RunsCode:

@@ -73,7 +73,7 @@ def test_no_window_spans_a_restart(humanoid, window):
     observation, restarts = env.reset(), 0
     fresh, previous = torch.ones(4, dtype=torch.bool), None
     for _ in range(20):
-        rows = env.start_row[:, None] + 4 * torch.arange(2 - window, 0)
+        rows = env.start_rows[:, 1:-1]
         following, transition = env.step(STILL + 0.3)
         # A window runs from what the policy acted on to what came of it, restart or not.
         assert torch.equal(transition.window[:, -2], observation)
@@ -103,6 +103,19 @@ def test_a_fall_on_the_last_step_is_a_failure(humanoid):
     _, transition = env.step(STILL)
     assert transition.failed.tolist() == [True, False, False, False]
     assert transition.timed_out.tolist() == [False, True, True, True]
+
+
+def test_only_an_early_failure_retries_its_start(humanoid):
+    def repeats(**options):
+        env, kept, ended = make_env(humanoid, num_envs=64, retry_chance=0.75, **options), 0, 0
+        for _ in range(30):
+            before = env.start_rows[:, -1]
+            done = env.step(torch.zeros(64, 28))[1].done
+            kept, ended = kept + (env.start_rows[:, -1] == before)[done].sum(), ended + done.sum()
+        return kept / ended
+
+    assert repeats(ground_bodies=[]) == pytest.approx(0.75, abs=0.06)
+    assert repeats(episode_seconds=0.1) < 0.03
 
 
 def test_a_diverged_world_fails_and_leaks_no_nan(humanoid, tmp_path):

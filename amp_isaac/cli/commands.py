@@ -50,9 +50,9 @@ def play(options: Namespace, overrides: list[str]) -> None:
     setup = _trained(options.policy, overrides)
     env = setup.environment(1, seed=_seed(setup, overrides))
     policy = setup.policy(env)
-    with closing(env.engine), closing(live.open_viewer(env, options.browser)) as viewer:
-        with suppress(KeyboardInterrupt):
-            live.play(env, policy, viewer, options.seconds)
+    viewer = live.open_viewer(env, options.browser)
+    with closing(env.engine), closing(viewer), suppress(KeyboardInterrupt):
+        live.play(env, policy, viewer, options.seconds)
 
 
 def evaluate(options: Namespace, overrides: list[str]) -> None:

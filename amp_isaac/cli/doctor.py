@@ -54,7 +54,7 @@ def _training(overrides: Sequence[str]) -> str:
         with closing(agent.writer):
             if agent.iterate(0)["episode/broken_worlds"]:
                 raise UserError(f"the simulation diverged on {config.engine.name}")
-    return f"one iteration ran: {config.engine.name} on {config.sim_device}, learner on {config.rl_device}"
+    return f"ran with {config.engine.name} on {config.sim_device}, learner on {config.rl_device}"
 
 
 def _gpu() -> str:

@@ -44,7 +44,7 @@ class Engine(ABC):
 
     @abstractmethod
     def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
-        """Restart the worlds in `mask` [envs] from their rows of `coordinates`, whatever they held."""
+        """Restart the worlds in `mask` [envs], whatever they held, from `coordinates`."""
 
     @abstractmethod
     def close(self) -> None:

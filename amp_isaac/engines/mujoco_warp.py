@@ -31,15 +31,17 @@ _FAULTS = int(
     mjw.OverflowType.ALL & ~(mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS)
 )
 
-Floats = wp.array(dtype=float)
-Table = wp.array2d(dtype=float)
-Flags = wp.array(dtype=wp.bool)
-
 
 @wp.kernel
 def _clip_targets(
-    targets: Table, qpos: Table, qvel: Table, kp: Floats, kd: Floats, limit: Floats, ctrl: Table
-):
+    targets: wp.array2d[float],
+    qpos: wp.array2d[float],
+    qvel: wp.array2d[float],
+    kp: wp.array[float],
+    kd: wp.array[float],
+    limit: wp.array[float],
+    ctrl: wp.array2d[float],
+) -> None:
     """Clip each target to where the drive, with its damping, is at the torque limit."""
     world, joint = wp.tid()
     neutral = qpos[world, 7 + joint] + kd[joint] * qvel[world, 6 + joint] / kp[joint]
@@ -48,7 +50,14 @@ def _clip_targets(
 
 
 @wp.kernel
-def _read_torque(ctrl: Table, qpos: Table, qvel: Table, kp: Floats, kd: Floats, torque: Table):
+def _read_torque(
+    ctrl: wp.array2d[float],
+    qpos: wp.array2d[float],
+    qvel: wp.array2d[float],
+    kp: wp.array[float],
+    kd: wp.array[float],
+    torque: wp.array2d[float],
+) -> None:
     """The integrator is implicit, so what it applied follows from the state after the step."""
     world, joint = wp.tid()
     error = ctrl[world, joint] - qpos[world, 7 + joint]
@@ -56,18 +65,18 @@ def _read_torque(ctrl: Table, qpos: Table, qvel: Table, kp: Floats, kd: Floats, 
 
 
 @wp.func
-def _root_quat(rows: Table, world: int) -> wp.quat:
+def _root_quat(rows: wp.array2d[float], world: int) -> wp.quat:
     return wp.quat(rows[world, 4], rows[world, 5], rows[world, 6], rows[world, 3])
 
 
 @wp.kernel
 def _read_root(
-    qpos: Table,
-    qvel: Table,
-    overflow: wp.array(dtype=int),
-    root_ang_vel: wp.array(dtype=wp.vec3),
-    broken: Flags,
-):
+    qpos: wp.array2d[float],
+    qvel: wp.array2d[float],
+    overflow: wp.array[int],
+    root_ang_vel: wp.array[wp.vec3],
+    broken: wp.array[wp.bool],
+) -> None:
     """A free joint's angular velocity is in the body's frame, and ours is in the world's."""
     world = wp.tid()
     spin = wp.vec3(qvel[world, 3], qvel[world, 4], qvel[world, 5])
@@ -77,8 +86,12 @@ def _read_root(
 
 @wp.kernel
 def _write_state(
-    mask: Flags, packed: Table, qpos: Table, qvel: Table, torque: wp.array3d(dtype=float)
-):
+    mask: wp.array[wp.bool],
+    packed: wp.array2d[float],
+    qpos: wp.array2d[float],
+    qvel: wp.array2d[float],
+    torque: wp.array3d[float],
+) -> None:
     world = wp.tid()
     if not mask[world]:
         return
@@ -134,7 +147,9 @@ class WarpEngine(Engine):
         qpos, qvel = wp.to_torch(self._data.qpos), wp.to_torch(self._data.qvel)
         self.state = State(
             coordinates=Coordinates(
-                *qpos.split([3, 4, joints], -1),
+                root_pos=qpos[:, :3],
+                root_quat=qpos[:, 3:7],
+                joint_pos=qpos[:, 7:],
                 root_vel=qvel[:, :3],
                 root_ang_vel=wp.to_torch(self._root_ang_vel),
                 joint_vel=qvel[:, 6:],

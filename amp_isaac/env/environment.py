@@ -15,6 +15,8 @@ from amp_isaac.env.reference import Reference
 from amp_isaac.tasks import TaskContext, make_task
 from amp_isaac.world.scene import CONTROL_HZ
 
+_RETRY_STEPS = 2 * CONTROL_HZ  # a later fall is not the fault of the start
+
 
 @dataclass(frozen=True)
 class Transition:
@@ -43,8 +45,14 @@ class Environment:
         episode_seconds: float,
         seed: int,
         ground_bodies: Sequence[str] | None = None,
+        retry_chance: float = 0.0,
     ) -> None:
-        """Without `ground_bodies`, the feet may touch the ground, and whatever does in a clip."""
+        """Without `ground_bodies`, the feet may touch the ground, and whatever does in a clip.
+
+        With `retry_chance`, an episode that fails soon starts from the same state again. Such
+        episodes are short, so a clip's hard moments would otherwise get few samples.
+        """
+        self.retry_chance = retry_chance
         self.engine, self.reference = engine, reference
         self.num_envs, self.device = engine.settings.num_envs, engine.settings.device
         self.character = character = engine.scene.character.to(self.device)
@@ -60,20 +68,23 @@ class Environment:
         self._must_stay_up = torch.tensor(must_stay_up, device=self.device)
         self._key_bodies = torch.tensor(character.key_bodies, dtype=torch.long, device=self.device)
 
-        rows = reference.library.sample_windows(self.num_envs, self.generator)
-        self.start_row = rows[:, -1]  # where in the library each episode began
-        self._window = reference.features[rows]
-        self._age = torch.zeros_like(self.start_row)
+        # The library's rows [envs, window] that each episode began with.
+        self.start_rows = reference.library.sample_windows(self.num_envs, self.generator)
+        self._window = reference.features[self.start_rows]
+        self._age = torch.zeros(self.num_envs, dtype=torch.long, device=self.device)
         self.observation_size = self.reset().shape[-1]
 
     def reset(self) -> Tensor:
         """Start every episode afresh, and return the observations."""
-        return self.restart(torch.ones_like(self._age, dtype=torch.bool))
+        everywhere = torch.ones_like(self._age, dtype=torch.bool)
+        return self._restart(everywhere, retry=~everywhere)
 
     def step(self, joint_targets: Tensor) -> tuple[Tensor, Transition]:
         """Advance, restart the episodes that ended, and return the observations to act on."""
         transition = self.advance(joint_targets)
-        return self.restart(transition.done), transition
+        draws = torch.rand(self.num_envs, generator=self.generator, device=self.device)
+        retry = transition.failed & (self._age <= _RETRY_STEPS) & (draws < self.retry_chance)
+        return self._restart(transition.done, retry), transition
 
     def advance(self, joint_targets: Tensor) -> Transition:
         self.engine.step(joint_targets)
@@ -90,13 +101,13 @@ class Environment:
         observation = self._observe().masked_fill(broken[:, None], 0)
         return Transition(observation, self._window, reward, failed, timed_out, broken)
 
-    def restart(self, mask: Tensor) -> Tensor:
+    def _restart(self, mask: Tensor, retry: Tensor) -> Tensor:
         """Put the environments in `mask` into a state of a clip, with that clip as their past."""
-        rows = self.reference.library.sample_windows(self.num_envs, self.generator)
+        drawn = self.reference.library.sample_windows(self.num_envs, self.generator)
+        rows = self.start_rows = torch.where((mask & ~retry)[:, None], drawn, self.start_rows)
         self.engine.set_state(mask, self.reference.start_states(rows[:, -1]))
         window = torch.cat([self.reference.features[rows[:, :-1]], self._features()[:, None]], 1)
         self._window = torch.where(mask[:, None, None], window, self._window)
-        self.start_row = torch.where(mask, rows[:, -1], self.start_row)
         self._age.masked_fill_(mask, 0)
         self.task.reset(mask, self.engine.state)
         return self._observe()

@@ -60,7 +60,7 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Rollout:
     kept = {name: torch.stack([step[name] for step in steps]).cpu() for name in steps[0]}
     return Rollout(
         planned_steps=env.episode_steps,
-        start_time=env.reference.library.times[env.start_row].cpu(),
+        start_time=env.reference.library.times[env.start_rows[:, -1]].cpu(),
         coordinates=Coordinates.unpack(kept.pop("coordinates")),
         command=kept.pop("command", None),
         **kept,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,6 +15,8 @@ from amp_isaac.state import Coordinates
 from amp_isaac.world.scene import CONTROL_PERIOD
 
 MAX_SECONDS = 4 * 3600
+# Any shorter, and a one-frame glitch of the capture becomes a start that no policy can survive.
+_VELOCITY_SPAN = 2 * CONTROL_PERIOD
 _SEAM_YAW = 0.3  # radians. Straight loops miss their first heading by up to this much.
 
 
@@ -37,6 +40,12 @@ class Clip:
         if self.duration > MAX_SECONDS:
             raise ClipError(f"it lasts {self.duration:.0f} s, past the limit of {MAX_SECONDS} s")
 
+    @staticmethod
+    def from_arrays(name: str, fps: float, loop: bool, *arrays: np.ndarray) -> Clip:
+        """From what a reader has. A NumPy scalar left in a clip would spoil its checkpoints."""
+        root_pos, root_quat, joint_pos = (torch.tensor(a, dtype=torch.float32) for a in arrays)
+        return Clip(name, float(fps), bool(loop), root_pos, root_quat, joint_pos)
+
     @property
     def duration(self) -> float:
         return (len(self.root_pos) - 1) / self.fps
@@ -44,13 +53,13 @@ class Clip:
     def sample(self, times: Tensor) -> Coordinates:
         """Coordinates at `times`, in seconds, of any shape.
 
-        Velocities are differences across one control period, whatever the clip's frame rate.
+        Velocities are differences across a fixed span of time, whatever the clip's frame rate.
         """
         times = times.double()
-        before, after = times - CONTROL_PERIOD / 2, times + CONTROL_PERIOD / 2
+        before, after = times - _VELOCITY_SPAN / 2, times + _VELOCITY_SPAN / 2
         if not self.loop:
-            before = before.clamp(0, max(self.duration - CONTROL_PERIOD, 0))
-            after = (before + CONTROL_PERIOD).clamp(max=self.duration)
+            before = before.clamp(0, max(self.duration - _VELOCITY_SPAN, 0))
+            after = (before + _VELOCITY_SPAN).clamp(max=self.duration)
         span = (after - before).unsqueeze(-1)
         pos0, quat0, joints0 = self._pose(before)
         pos1, quat1, joints1 = self._pose(after)

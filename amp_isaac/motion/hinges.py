@@ -6,7 +6,6 @@ import itertools
 import warnings
 
 import numpy as np
-import torch
 from scipy.spatial.transform import Rotation
 
 from amp_isaac.character.model import Character
@@ -49,8 +48,7 @@ def clip_from_rotations(
             raise ClipError(f"{body_name} needs one hinge, or three along its x, y and z axes")
         joint_pos[:, joints] = angles + zero
     root_quat = local[character.body_names[0]].as_quat()[:, [3, 0, 1, 2]]
-    arrays = (root_pos, root_quat, joint_pos)
-    return Clip(name, fps, loop, *(torch.tensor(a, dtype=torch.float32) for a in arrays))
+    return Clip.from_arrays(name, fps, loop, root_pos, root_quat, joint_pos)
 
 
 def stacked_angles(turn: Rotation, axes: np.ndarray, limits: np.ndarray, fps: float) -> np.ndarray:

@@ -21,7 +21,7 @@ _SET_SUFFIXES = (".yaml", ".yml")
 
 
 def load_clips(motion: str, character: Character, ground: bool = True) -> list[Clip]:
-    """Load a named clip, a file, a folder or a set. Weights are durations unless a set gives them."""
+    """Load a named clip, a file, a folder or a set. Weights default to durations."""
     path = _locate(motion, Path())
     entries: list[tuple[Path, float | None]] = [(path, None)]
     if path.is_dir():

@@ -51,13 +51,16 @@ class AmpAgent(A2CAgent):
         network.mu.bias.data.copy_(reference.mean_pose())
         actor = [*network.actor_mlp.parameters(), *network.mu.parameters()]
         critic = [*network.critic_mlp.parameters(), *network.value.parameters()]
-        groups = [{"params": actor}, {"params": critic, "lr": settings.critic_learning_rate}]
+        groups: list[dict[str, Any]] = [
+            {"params": actor},
+            {"params": critic, "lr": settings.critic_learning_rate},
+        ]
         self.optimizer = torch.optim.Adam(groups, self.last_lr, fused=True)
         self.init_tensors()
         self.obs = self.env_reset()
 
     def iterate(self, progress: float) -> dict[str, float]:
-        """One rollout and one update of everything, `progress` (0 to 1) of the way through a run."""
+        """One rollout and one update, `progress` (0 to 1) of the way through a run."""
         start, end = self.settings.action_noise
         noise = start + (end - start) * progress
         self.model.a2c_network.sigma.fill_(math.log(noise))

@@ -25,12 +25,16 @@ class TrainConfig:
     target_kl: float
     action_noise: List[float]
     episode_seconds: float
+    retry_chance: float
     eval_every: int
     save_every: int
     prior: PriorConfig
 
     def __post_init__(self) -> None:
-        require_positive(self, "train.", *(key for key in vars(self) if key != "prior"))
+        require_positive(
+            self, "train.", *(key for key in vars(self) if key not in ("prior", "retry_chance"))
+        )
+        require(0 <= self.retry_chance < 1, "train.retry_chance", self.retry_chance, "0 to below 1")
         require(self.horizon >= 2, "train.horizon", self.horizon, "2 or more")
         divisor = f"a divisor of train.horizon ({self.horizon})"
         require(

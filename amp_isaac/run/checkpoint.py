@@ -39,11 +39,7 @@ class Checkpoint:
             "version": VERSION,
             **vars(self),
             "character": asdict(self.character),
-            # A NumPy scalar, which a reader may well produce, would not load with `weights_only`.
-            "clips": [
-                {**vars(clip), "fps": float(clip.fps), "weight": float(clip.weight)}
-                for clip in self.clips
-            ],
+            "clips": [vars(clip) for clip in self.clips],
         }
         content = io.BytesIO()
         torch.save(data, content)

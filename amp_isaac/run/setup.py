@@ -51,7 +51,11 @@ class Setup:
         return self._references[device]
 
     def environment(
-        self, num_envs: int, episode_seconds: float = metrics.EPISODE_SECONDS, seed: int = SEED
+        self,
+        num_envs: int,
+        episode_seconds: float = metrics.EPISODE_SECONDS,
+        seed: int = SEED,
+        retry_chance: float = 0.0,
     ) -> Environment:
         config = self.config
         assert config.engine.physics_hz and config.num_threads
@@ -61,7 +65,13 @@ class Setup:
         )
         engine = engine_class(config.engine.name)(Scene(self.character), settings)
         return Environment(
-            engine, reference, config.task, episode_seconds, seed, config.ground_bodies
+            engine,
+            reference,
+            config.task,
+            episode_seconds,
+            seed,
+            config.ground_bodies,
+            retry_chance,
         )
 
     def policy(self, env: Environment) -> Policy:

@@ -46,7 +46,9 @@ class Trainer:
             video.check_rendering()
         seed = config.seed + (checkpoint.samples if checkpoint else 0)
         torch.manual_seed(seed)
-        self.env = setup.environment(config.num_envs, config.train.episode_seconds, seed)
+        self.env = setup.environment(
+            config.num_envs, config.train.episode_seconds, seed, config.train.retry_chance
+        )
         self.eval_env = setup.environment(EPISODES)
 
         own_folder = RunFolder.holding(resume_from) if resume_from else None

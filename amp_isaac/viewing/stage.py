@@ -30,7 +30,13 @@ class Stage:
         _decorate(spec)
         for _ in range(env.task.markers(env.engine.state).shape[1]):
             marker = spec.worldbody.add_body(mocap=True)
-            marker.add_geom(size=[0.04, 0, 0], rgba=[0.85, 0.15, 0.2, 1], contype=0, conaffinity=0)
+            marker.add_geom(
+                type=mujoco.mjtGeom.mjGEOM_SPHERE,
+                size=[0.04, 0, 0],
+                rgba=[0.85, 0.15, 0.2, 1],
+                contype=0,
+                conaffinity=0,
+            )
         self.model = spec.compile()
         self.data = mujoco.MjData(self.model)
         self.height = float(self.model.qpos0[2])  # of the root, which sets the camera's scale
@@ -54,7 +60,7 @@ class Stage:
 
 
 def _decorate(spec: mujoco.MjSpec) -> None:
-    sky, tile = np.array([0.86, 0.9, 0.95]), np.array([0.6, 0.63, 0.67])
+    sky, tile = np.array([0.86, 0.9, 0.95]), np.array([0.8, 0.83, 0.87])
     spec.add_texture(
         name="amp_isaac_sky",
         type=mujoco.mjtTexture.mjTEXTURE_SKYBOX,

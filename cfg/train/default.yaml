@@ -11,6 +11,7 @@ critic_learning_rate: 1.0e-3
 target_kl: 0.05
 action_noise: [0.15, 0.08] # radians, at the start of the run and at its end
 episode_seconds: 10
+retry_chance: 0.9 # that an episode which fails within 2 s starts from the same state again
 
 eval_every: 200 # iterations between evaluations, which pick best.pth
 save_every: 50 # iterations between writes of last.pth

@@ -37,7 +37,7 @@ def read(path: Path, character: Character) -> Clip:
     for index, frame in enumerate(data["Frames"]):
         if len(frame) != _FRAME_WIDTH:
             raise ClipError(
-                f"frame {index} has {len(frame)} values, and DeepMimic's humanoid has {_FRAME_WIDTH}"
+                f"frame {index} has {len(frame)} values, and the humanoid's has {_FRAME_WIDTH}"
             )
     loop = str(data.get("Loop", "none")).lower()
     if loop not in ("wrap", "none"):

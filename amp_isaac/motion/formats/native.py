@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from amp_isaac import files
 from amp_isaac.character.model import Character
@@ -40,12 +39,7 @@ def read(path: Path, character: Character) -> Clip:
     joint_pos = frames_of("joint_pos", data["joint_pos"], len(names), count=len(root_pos))
     order = [names.index(name) for name in character.joint_names]
     arrays = (root_pos, unit_quaternions("root_quat", root_quat), joint_pos[:, order])
-    return Clip(
-        path.stem,
-        float(data["fps"].item()),
-        bool(data["loop"].item()),
-        *(torch.tensor(array, dtype=torch.float32) for array in arrays),
-    )
+    return Clip.from_arrays(path.stem, data["fps"].item(), data["loop"].item(), *arrays)
 
 
 def write(path: Path, clip: Clip, character: Character) -> None:

@@ -1,0 +1,45 @@
+# Each target sets up .venv first if it has to. Settings go in ARGS: make train ARGS="seed=1"
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: train play test lint format verify bench wheel
+
+train: .venv/.base
+	$(BIN)/python train.py --headless $(ARGS)
+
+play: .venv/.base
+	$(BIN)/amp-isaac play $(or $(ARGS),humanoid_walk)
+
+test: .venv/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+# Full trainings and fresh installs: over an hour on two cores.
+verify: .venv/.dev
+	$(BIN)/pytest -m verify $(ARGS)
+
+bench: .venv/.base
+	$(BIN)/python benchmarks/default_run.py $(ARGS)
+
+wheel: .venv/.dev
+	$(BIN)/python -m build
+
+# The [gpu] extra comes along where there is an NVIDIA driver.
+.venv/.base: pyproject.toml setup.py
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$(TORCH)" -e ".$(if $(shell command -v nvidia-smi),[gpu])"
+	touch $@
+
+.venv/.dev: .venv/.base
+	$(BIN)/pip install --quiet -e ".[dev,gpu,mocap]"
+	touch $@

@@ -1,0 +1,54 @@
+"""The style reward alone teaches a motion. The humanoid's longer runs are in test_verify.py."""
+
+import json
+import math
+from pathlib import Path
+
+import torch
+
+from amp_isaac.character.model import load_character
+from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.formats import native
+
+MODEL = """
+<mujoco>
+  <worldbody>
+    <body name="base" pos="0 0 0.1">
+      <freejoint/>
+      <geom type="box" size="0.6 0.6 0.1" mass="40"/>
+      <body name="rod" pos="0 0 0.2">
+        <joint name="swing" axis="0 1 0" range="-10 85" armature="0.02"/>
+        <geom type="capsule" fromto="0 0 0 0 0 0.5" size="0.02" mass="0.3"/>
+        <body name="tip" pos="0 0 0.5"><geom size="0.03" mass="0.1"/></body>
+      </body>
+    </body>
+  </worldbody>
+</mujoco>
+"""
+CHARACTER = """
+model: metronome.xml
+roles: {foot: [base], hand: [tip]}
+drives: {swing: {stiffness: 50, damping: 2, torque_limit: 30}}
+"""
+THRESHOLD = 0.025  # metres of pose error. A rod that stands still scores 0.062.
+
+
+def test_a_metronome_learns_to_swing_like_its_clip(cli):
+    Path("metronome.xml").write_text(MODEL)
+    Path("metronome.yaml").write_text(CHARACTER)
+    angle = 0.7 + 0.6 * torch.sin(torch.linspace(0, 2 * math.pi, 21))[:, None]
+    root = torch.tensor([0, 0, 0.1, 1, 0, 0, 0]).expand(21, 7).split([3, 4], -1)
+    native.write(
+        Path("swing.npz"), Clip("swing", 30.0, True, *root, angle), load_character("metronome.yaml")
+    )
+
+    def pose_error(name, *budget):
+        settings = ["character=metronome.yaml", "motion=swing.npz", "num_envs=64", "num_threads=1"]
+        cli("train", "--headless", "seed=0", f"experiment={name}", *settings, *budget)
+        return json.loads(cli("eval", f"runs/{name}/nn/last.pth", "--json").out)["pose_error_m"]
+
+    assert (
+        pose_error("untrained", "max_iterations=1", "train.actor_learning_rate=1e-12")
+        > 2 * THRESHOLD
+    )
+    assert pose_error("trained", "max_iterations=120") < THRESHOLD

@@ -1,0 +1,84 @@
+"""Checks that train for minutes or install from a registry. `make verify` runs them."""
+
+import json
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+from helpers import MOCAP, copy_of_checkout, needs_mocap
+
+pytestmark = pytest.mark.verify
+
+
+@pytest.fixture
+def train(cli):
+    """Train with these overrides, and return a function that evaluates the best checkpoint."""
+
+    def train(*overrides):
+        cli("train", "--headless", "experiment=run", *overrides)
+        return lambda *more: json.loads(cli("eval", "runs/run/nn/best.pth", "--json", *more).out)
+
+    return train
+
+
+def assert_walks(evaluate):
+    metrics = evaluate()
+    assert metrics["survival"] >= 0.95
+    assert metrics["pose_error_m"] <= 0.040
+    assert 0.85 <= metrics["speed_ratio"] <= 1.15
+    assert metrics["over_torque_share"] <= 0.02
+    assert evaluate("engine.physics_hz=240")["survival"] >= 0.9
+    assert evaluate("engine=mujoco_warp")["survival"] >= 0.9
+
+
+def test_the_default_command_learns_the_bundled_walk(train):
+    assert_walks(train())
+
+
+@needs_mocap
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_the_deepmimic_walk(train, seed):
+    clip = MOCAP / "deepmimic/humanoid3d_walk.txt"
+    assert_walks(train(f"motion={clip}", "max_samples=4000000", f"seed={seed}"))
+
+
+@needs_mocap
+@pytest.mark.parametrize(
+    "clip",
+    [
+        "poselib/amp_humanoid_walk.npy",
+        "poselib/amp_humanoid_run.npy",
+        "deepmimic/humanoid3d_run.txt",
+        "deepmimic/humanoid3d_jog.txt",
+        "deepmimic/humanoid3d_zombie_walk.txt",
+    ],
+)
+def test_other_gaits_with_the_same_defaults(train, clip):
+    metrics = train(f"motion={MOCAP / clip}", "max_samples=6000000")()
+    assert metrics["survival"] >= 0.9
+    assert metrics["pose_error_m"] <= 0.07
+    assert 0.7 <= metrics["speed_ratio"] <= 1.3
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_a_fresh_install_trains_and_plays(tmp_path, origin):
+    def run(*command, cwd=None):
+        subprocess.run(command, check=True, cwd=cwd)
+
+    source = copy_of_checkout(tmp_path / "source")
+    if origin == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", "dist", source)
+        requirement = next(tmp_path.glob("dist/*.whl"))
+    else:
+        run("git", "init", cwd=source)
+        run("git", "add", ".", cwd=source)
+        run("git", "-c", "user.name=test", "-c", "user.email=", "commit", "-m", "test", cwd=source)
+        requirement = f"git+{source.as_uri()}"
+    venv.create("env", with_pip=True)
+    run("env/bin/pip", "install", "torch==2.13.0", requirement)
+    run("env/bin/amp-isaac", "train", "--headless", "max_iterations=2")
+    for policy in ("runs/walk/nn/best.pth", "humanoid_walk"):
+        run("env/bin/amp-isaac", "play", policy, "--seconds", "1")
+    assert Path("runs/walk/metrics.jsonl").read_text().count("\n") == 2
