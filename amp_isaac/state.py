@@ -52,3 +52,22 @@ class State:
     ground_force: Tensor  # [envs, bodies]: upward force of the ground in the last physics step
     joint_torque: Tensor  # [envs, physics steps, joints]: what the drives applied
     broken: Tensor  # [envs], bool: the world diverged or ran out of contact space
+
+    @staticmethod
+    def zeros(envs: int, bodies: int, joints: int, substeps: int, device: torch.device) -> State:
+        return State(
+            coordinates=Coordinates.unpack(torch.zeros(envs, 13 + 2 * joints, device=device)),
+            body_pos=torch.zeros(envs, bodies, 3, device=device),
+            body_quat=torch.zeros(envs, bodies, 4, device=device),
+            ground_force=torch.zeros(envs, bodies, device=device),
+            joint_torque=torch.zeros(envs, substeps, joints, device=device),
+            broken=torch.zeros(envs, dtype=torch.bool, device=device),
+        )
+
+    def tensors(self) -> tuple[Tensor, ...]:
+        coordinates, *rest = vars(self).values()
+        return (*coordinates.tensors(), *rest)
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> State:
+        coordinates, *rest = vars(self).values()
+        return State(coordinates.map(function), *map(function, rest))

@@ -20,14 +20,14 @@ style_weight: null
 max_samples: null
 max_iterations: null
 
-num_envs: null # null: 256 on mujoco and 4,096 on a GPU engine
+num_envs: null # null: 256 on mujoco, and 4,096 on the others
 seed: 42
 sim_device: auto # auto, cpu or cuda:N
 rl_device: auto # auto: the same as sim_device
 num_threads: null # CPU threads. null: every core, up to 16
 
 engine:
-  physics_hz: null # a multiple of the 30 Hz control rate. null: 60
+  physics_hz: null # a multiple of the 30 Hz control rate. null: 60, or 120 on isaac_gym
 
 headless: false # train without a viewer
 test: false # play `checkpoint` instead of training

@@ -1,6 +1,9 @@
+import importlib
+import sys
+
 import pytest
 import torch
-from helpers import sway_clip
+from helpers import STAND_IN, sway_clip
 
 from amp_isaac.character.model import load_character
 from amp_isaac.cli.main import main
@@ -14,6 +17,22 @@ def isolated(tmp_path, monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def gym(request, monkeypatch):
+    """In tests marked `isaac_gym`, and only there, `isaacgym` is the stand-in, with no sim yet."""
+    if request.node.get_closest_marker("isaac_gym") is None:
+        yield None
+        return
+    monkeypatch.syspath_prepend(STAND_IN)
+    with monkeypatch.context() as importing:
+        importing.setenv("STAND_IN_AFTER_TORCH", "1")
+        gymapi = importlib.import_module("isaacgym.gymapi")
+    yield gymapi.new_process()
+    for name in list(sys.modules):
+        if name.startswith("isaacgym") or (name.startswith("amp_isaac.") and "isaac_gym" in name):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session")

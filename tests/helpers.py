@@ -9,17 +9,17 @@ import pytest
 import torch
 
 from amp_isaac import rotations
-from amp_isaac.character.model import Character, CharacterSource
 from amp_isaac.engines import engine_class, engine_names
 from amp_isaac.engines.base import EngineSettings
+from amp_isaac.engines.contract import WORLDS, Rig
 from amp_isaac.env.environment import Environment
 from amp_isaac.env.reference import Reference
 from amp_isaac.motion.clip import Clip
-from amp_isaac.state import Coordinates
 from amp_isaac.world.scene import Scene
 
 ROOT = Path(__file__).resolve().parents[1]
 MOCAP = ROOT.parent / "shared" / "mocap"
+STAND_IN = ROOT / "tests" / "stand_in"
 CPU = torch.device("cpu")
 HEADING = {"name": "heading", "min_speed": 1.0, "max_speed": 5.0}
 
@@ -27,32 +27,8 @@ needs_mocap = pytest.mark.skipif(not MOCAP.is_dir(), reason="no third-party clip
 needs_warp = pytest.mark.skipif(
     not importlib.util.find_spec("mujoco_warp"), reason="no [gpu] extra"
 )
-ENGINES = [
-    pytest.param(name, marks=[needs_warp] if name == "mujoco_warp" else [])
-    for name in engine_names()
-]
-
-# The root's centre of mass is off its origin, and the hinges are tilted, offset and not at zero.
-LOPSIDED = """
-<mujoco>
-  <worldbody>
-    <body name="trunk" pos="0 0 1">
-      <freejoint/>
-      <geom type="box" pos="0.3 0.1 -0.1" size="0.2 0.1 0.15" mass="8"/>
-      <body name="arm" pos="0.1 0.3 0" euler="20 -30 40">
-        <joint name="swing" axis="0 1 1" pos="0.02 0 0.05" ref="15" armature="0.02"/>
-        <joint name="twist" axis="1 0 0" armature="0.02"/>
-        <geom type="capsule" fromto="0 0 0 0 0.3 0" size="0.04" mass="1"/>
-      </body>
-    </body>
-  </worldbody>
-</mujoco>
-"""
-
-
-def lopsided():
-    drives = {"*": {"stiffness": 100.0, "damping": 10.0, "torque_limit": 30.0}}
-    return Character(CharacterSource("lopsided", LOPSIDED, {"foot": ["arm"]}, drives))
+_MARKS = {"mujoco_warp": [needs_warp], "isaac_gym": [pytest.mark.isaac_gym]}
+ENGINES = [pytest.param(name, marks=_MARKS.get(name, [])) for name in engine_names()]
 
 
 def sway_clip(character, fps=30.0, seconds=2.0, loop=False, speed=0.5, name="sway"):
@@ -67,11 +43,21 @@ def sway_clip(character, fps=30.0, seconds=2.0, loop=False, speed=0.5, name="swa
     return Clip(name, fps, loop, root_pos, root_quat, joint_pos)
 
 
-def make_engine(character, name="mujoco", num_envs=4, physics_hz=60):
-    """On a GPU if the engine can use one and there is one."""
+def settings_for(engine, num_envs):
+    """On a GPU if there is one, and the engine is a real one that can use it."""
+    on_gpu = "cuda" in engine.devices and torch.cuda.is_available() and not engine.one_per_process
+    device = torch.device("cuda:0" if on_gpu else "cpu")
+    return EngineSettings(num_envs, device, engine.default_physics_hz, threads=2)
+
+
+def make_engine(character, name="mujoco", num_envs=4):
     engine = engine_class(name)
-    device = "cuda:0" if "cuda" in engine.devices and torch.cuda.is_available() else "cpu"
-    return engine(Scene(character), EngineSettings(num_envs, torch.device(device), physics_hz, 2))
+    return engine(Scene(character), settings_for(engine, num_envs))
+
+
+def make_rig(rig, name):
+    engine = engine_class(name)
+    return Rig(rig, engine, settings_for(engine, WORLDS))
 
 
 def make_env(character, clips=None, engine="mujoco", num_envs=4, task=None, window=2, **options):
@@ -81,23 +67,6 @@ def make_env(character, clips=None, engine="mujoco", num_envs=4, task=None, wind
     )
     options = {"episode_seconds": 10, "seed": 1, **options}
     return Environment(simulator, reference, task or {"name": "imitate"}, **options)
-
-
-def at_rest(character, count, height):
-    coordinates = Coordinates.unpack(torch.zeros(count, 13 + 2 * len(character.joint_names)))
-    coordinates.root_pos[:, 2] = height
-    coordinates.root_quat[:, 0] = 1
-    return coordinates
-
-
-def random_coordinates(character, count):
-    """High in the air, at any orientation, with the joints anywhere in their ranges."""
-    coordinates = Coordinates.unpack(torch.randn(count, 13 + 2 * len(character.joint_names)))
-    coordinates.root_pos[:, 2] += 10
-    coordinates.root_quat.div_(coordinates.root_quat.norm(dim=-1, keepdim=True))
-    low, high = character.joint_range.clamp(-3, 3).T
-    coordinates.joint_pos.copy_(low + (high - low) * torch.rand_like(coordinates.joint_pos))
-    return coordinates
 
 
 def copy_of_checkout(destination):

@@ -12,17 +12,12 @@ from amp_isaac.rlgames.plugin import make_agent, make_player
 
 
 @pytest.fixture
-def build(humanoid, tmp_path):
-    agents = []
-
+def build(humanoid):
     def build(*overrides, **options):
         env = make_env(humanoid, task=HEADING, **options)
-        agents.append(make_agent(env, env.reference, compose(overrides).train, 0.3, 0.7, tmp_path))
-        return agents[-1]
+        return make_agent(env, env.reference, compose(overrides).train, 0.3, 0.7)
 
-    yield build
-    for agent in agents:
-        agent.writer.close()
+    return build
 
 
 def roll_out(agent):

@@ -145,6 +145,16 @@ def test_a_pickle_that_would_run_code_is_refused(humanoid, tmp_path, clip_file):
     assert not trace.exists()
 
 
+def test_a_pickle_cannot_make_an_array_of_pointers(humanoid):
+    class Forged:
+        def __reduce__(self):
+            return np.ndarray, ((1,), np.dtype("O"), b"\x08" * 8)
+
+    np.save("forged.npy", {"rotation": Forged()})
+    with pytest.raises(ClipError, match="damaged"):
+        load_clips("forged.npy", humanoid)
+
+
 def test_native_joints_are_bound_by_name(humanoid, clip_file):
     rewrite(clip_file, joint_names=lambda names: names[::-1], joint_pos=lambda q: q[:, ::-1])
     assert_same_motion(read_clip(clip_file, humanoid), sway_clip(humanoid))
@@ -155,7 +165,8 @@ def test_native_joints_are_bound_by_name(humanoid, clip_file):
     [
         ({"version": lambda _: 2}, "format version is 2"),
         ({"fps": lambda _: 0}, "frame rate is 0"),
-        ({"fps": lambda _: 1e-6}, "past the limit"),
+        ({"fps": lambda _: 1 / 30}, "frames a second"),
+        ({"loop": lambda _: "False"}, "not a boolean"),
         ({"joint_pos": lambda q: q[1:]}, r"joint_pos has the shape \(60, 28\), not \(61, 28\)"),
         ({"joint_pos": np.degrees}, "in radians"),
         ({"root_pos": lambda p: 100 * p}, "in metres"),

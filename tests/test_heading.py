@@ -2,12 +2,13 @@ import math
 
 import pytest
 import torch
-from helpers import CPU, at_rest
+from helpers import CPU
 from torch import tensor
 from torch.testing import assert_close
 
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import body_poses
+from amp_isaac.engines.contract import at_rest
 from amp_isaac.state import State
 from amp_isaac.tasks import TaskContext
 from amp_isaac.tasks.heading import Heading, heading_reward

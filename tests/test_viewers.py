@@ -11,13 +11,11 @@ import torch
 from helpers import HEADING, make_env
 
 from amp_isaac.viewing import live
-from amp_isaac.viewing.browser import BrowserViewer
 
 
 def test_with_no_display_the_viewer_is_a_page_on_loopback(humanoid):
     env = make_env(humanoid, task=HEADING)
     with closing(live.open_viewer(env)) as viewer:
-        assert isinstance(viewer, BrowserViewer)
         assert viewer.show(live.snapshot(env))
         listening = [c.laddr for c in psutil.Process().connections() if c.status == "LISTEN"]
         assert listening == [("127.0.0.1", viewer.port)]

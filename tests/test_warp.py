@@ -2,9 +2,11 @@
 
 import pytest
 import torch
-from helpers import HEADING, at_rest, make_engine, make_env
+from helpers import HEADING, make_engine, make_env
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from amp_isaac.engines.contract import at_rest
 
 wp = pytest.importorskip("warp")
 mujoco_warp = pytest.importorskip("amp_isaac.engines.mujoco_warp")

@@ -13,19 +13,20 @@ def body_poses(
     character: Character, root_pos: Tensor, root_quat: Tensor, joint_pos: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Forward kinematics: world positions [..., bodies, 3] and rotations [..., bodies, 4]."""
-    angles = (joint_pos - character.joint_rest).unsqueeze(-1)
-    turns = rotations.from_rotation_vector(angles * character.joint_axis)
-    positions, quats = [root_pos], [root_quat]
-    for body, parent in enumerate(character.body_parent[1:], start=1):
-        pos = positions[parent] + rotations.rotate(quats[parent], character.body_offset[body])
-        quat = rotations.multiply(quats[parent], character.body_rotation[body])
-        for joint in character.joints_of(body):
-            anchor = pos + rotations.rotate(quat, character.joint_anchor[joint])
-            quat = rotations.multiply(quat, turns[..., joint, :])
-            pos = anchor - rotations.rotate(quat, character.joint_anchor[joint])
-        positions.append(pos)
-        quats.append(quat)
-    return torch.stack(positions, -2), torch.stack(quats, -2)
+    links = character.links
+    angles = (joint_pos - character.joint_rest)[..., links.joint[1:], None]
+    turns = rotations.from_rotation_vector(angles * links.axis[1:])
+    world = rotations.from_yaw(torch.zeros_like(root_pos[..., :1]))
+    local = rotations.multiply(links.rotation[1:], turns)
+    quat = torch.cat([root_quat.unsqueeze(-2), local, world], -2)
+    offsets = links.offset[1:].expand_as(local[..., 1:])
+    pos = torch.cat([root_pos.unsqueeze(-2), offsets, world[..., 1:]], -2)
+    # Each round doubles how far up the tree a pose is known, so a GPU gets few, wide kernels.
+    for up in links.ancestors:
+        above = quat[..., up, :]
+        pos, quat = pos[..., up, :] + rotations.rotate(above, pos), rotations.multiply(above, quat)
+    pos, quat = pos[..., links.of_body, :], quat[..., links.of_body, :]
+    return pos + rotations.rotate(quat, links.body_origin), quat
 
 
 def centre_of_mass(character: Character, body_pos: Tensor, body_quat: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,6 +17,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from amp_isaac import files
+from amp_isaac.character.links import links_of
 from amp_isaac.errors import CharacterError, one_line
 
 _DRIVE_KEYS = ("stiffness", "damping", "torque_limit")
@@ -42,7 +44,7 @@ class Character:
     def __init__(self, source: CharacterSource, device: torch.device | str = "cpu") -> None:
         self.source = source
         self.name = source.name
-        model = _compile(source)
+        model = compile_model(source)
 
         def array(values: ArrayLike) -> Tensor:
             return _tensor(values).to(device)
@@ -57,10 +59,11 @@ class Character:
         self.joint_names = [model.joint(i).name for i in range(1, model.njnt)]
         self.joint_body: list[int] = (model.jnt_bodyid[1:] - 1).tolist()
         self.joint_axis = array(model.jnt_axis[1:])
-        self.joint_anchor = array(model.jnt_pos[1:])
         self.joint_rest = array(model.qpos0[7:])  # the angle at which the model is drawn
         limited = model.jnt_limited[1:, None].astype(bool)
         self.joint_range = array(np.where(limited, model.jnt_range[1:], [-np.inf, np.inf]))
+
+        self.links = links_of(model, device)
 
         drives = [self._drive(joint) for joint in self.joint_names]
         self.stiffness, self.damping, self.torque_limit = array(list(zip(*drives)))
@@ -104,7 +107,7 @@ class Character:
 def load_character(name_or_path: str) -> Character:
     """Load a bundled character by name, or a character file."""
     known = files.bundled(files.CHARACTERS, ".yaml")
-    path = known.get(name_or_path, Path(name_or_path).expanduser())
+    path = known.get(name_or_path, Path(os.path.expanduser(name_or_path)))
     if not path.is_file() or path.suffix not in (".yaml", ".yml"):
         raise CharacterError(
             f"character {name_or_path!r} is neither a .yaml file nor one of: {', '.join(known)}"
@@ -124,7 +127,7 @@ def load_character(name_or_path: str) -> Character:
     return Character(CharacterSource(path.stem, mjcf, roles, drives))
 
 
-def _compile(source: CharacterSource) -> mujoco.MjModel:
+def compile_model(source: CharacterSource) -> mujoco.MjModel:
     try:
         model = mujoco.MjModel.from_xml_string(source.mjcf)
     except ValueError as error:
@@ -138,6 +141,10 @@ def _compile(source: CharacterSource) -> mujoco.MjModel:
     parts = [*map(model.body, range(1, model.nbody)), *map(model.joint, range(1, model.njnt))]
     if not all(part.name for part in parts):
         raise CharacterError(f"{source.name}: every body and hinge of the model needs a name")
+    if model.npair or (model.paths or b"").strip(b"\0") or "<include" in source.mjcf:
+        raise CharacterError(f"{source.name}: the model may have no other files or contact pairs")
+    if not (model.geom_contype | model.geom_conaffinity)[model.geom_bodyid > 0].any():
+        raise CharacterError(f"{source.name}: no shape of the model collides, so it cannot stand")
     return model
 
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import logging
 import math
-import sys
+import os
 from argparse import Namespace
 from collections.abc import Sequence
-from contextlib import closing, redirect_stdout, suppress
+from contextlib import closing, suppress
+from pathlib import Path
 
-from amp_isaac.cli.compose import compose, given
+from amp_isaac.cli.compose import compose, given, typed_keys
+from amp_isaac.cli.streams import stdout_to_stderr
 from amp_isaac.errors import ConfigError, UserError, require
 from amp_isaac.evaluation.metrics import EPISODES
 from amp_isaac.evaluation.recording import as_clip, one_cycle
@@ -34,6 +36,8 @@ def train(options: Namespace, overrides: list[str]) -> None:
     if launch.test:
         if not launch.checkpoint:
             raise ConfigError("test=True needs checkpoint=<a file, or a shipped policy's name>")
+        if given(overrides, "capture_video"):
+            raise ConfigError("capture_video is for training. For a video, use `amp-isaac record`")
         shown = Namespace(policy=launch.checkpoint, json=False, browser=False, seconds=math.inf)
         (evaluate if launch.headless else play)(shown, overrides)
     elif launch.checkpoint:
@@ -41,14 +45,15 @@ def train(options: Namespace, overrides: list[str]) -> None:
         checkpoint = load_checkpoint(path)
         if given(overrides, "max_samples") or given(overrides, "max_iterations"):
             overrides = ["max_samples=null", "max_iterations=null", *overrides]  # a new budget
-        Trainer(Setup(compose(overrides, checkpoint.config), checkpoint), path).run()
+        config = compose(overrides, checkpoint.config)
+        Trainer(Setup(config, checkpoint, typed_keys(overrides)), path).run()
     else:
         Trainer(Setup(compose(overrides))).run()
 
 
 def play(options: Namespace, overrides: list[str]) -> None:
     setup = _trained(options.policy, overrides)
-    env = setup.environment(1, seed=_seed(setup, overrides))
+    env = setup.environment(1, seed=_seed(setup, overrides), watched=not options.browser)
     policy = setup.policy(env)
     viewer = live.open_viewer(env, options.browser)
     with closing(env.engine), closing(viewer), suppress(KeyboardInterrupt):
@@ -56,7 +61,7 @@ def play(options: Namespace, overrides: list[str]) -> None:
 
 
 def evaluate(options: Namespace, overrides: list[str]) -> None:
-    with redirect_stdout(sys.stderr):
+    with stdout_to_stderr():
         setup = _trained(options.policy, overrides)
         env = setup.environment(EPISODES)
         with closing(env.engine):
@@ -74,10 +79,12 @@ def evaluate(options: Namespace, overrides: list[str]) -> None:
 
 
 def record(options: Namespace, overrides: list[str]) -> None:
-    path, seconds = options.output, options.seconds
-    suffixes = (native.SUFFIX,) if options.loop else (*video.SUFFIXES, native.SUFFIX)
+    path, seconds = Path(os.path.expanduser(options.output)), options.seconds
+    suffixes = (native.SUFFIX,) if options.loop else (*video.ENCODINGS, native.SUFFIX)
     require(path.suffix.lower() in suffixes, "--output", path, f"a {' or '.join(suffixes)} file")
     require(seconds <= _MAX_RECORD_SECONDS, "--seconds", seconds, f"at most {_MAX_RECORD_SECONDS}")
+    if path.suffix.lower() in video.ENCODINGS:
+        video.check_rendering()
     if path.exists() and not options.force:
         raise UserError(f"{path} exists. To replace it, add --force")
     setup = _trained(options.policy, overrides)
@@ -100,7 +107,8 @@ def _trained(policy: str, overrides: Sequence[str]) -> Setup:
     """A checkpoint's setup, on this machine's engine unless the overrides name another."""
     checkpoint = load_checkpoint(find_checkpoint(policy))
     engine = [] if given(overrides, "engine") else ["engine=auto"]
-    return Setup(compose([*engine, *overrides], checkpoint.config), checkpoint)
+    config = compose([*engine, *overrides], checkpoint.config)
+    return Setup(config, checkpoint, typed_keys(overrides))
 
 
 def _seed(setup: Setup, overrides: Sequence[str]) -> int:

@@ -40,12 +40,18 @@ def given(overrides: Sequence[str], key: str) -> str | None:
     return values[-1] if values else None
 
 
+def typed_keys(overrides: Sequence[str]) -> set[str]:
+    return {_split(override)[0] for override in overrides}
+
+
 def compose(overrides: Sequence[str], stored: Mapping[str, Any] | None = None) -> Config:
     """Lay `overrides` over the defaults, or over the settings of a checkpoint."""
     with hydra.initialize_config_dir(str(files.CONFIGS), version_base=None):
         defaults, name = hydra.compose("config"), "config"
         if stored is not None:
             name = _register(defaults, stored, overrides)
+            # Naming the stored task again keeps its stored settings.
+            overrides = [o for o in overrides if o != f"task={stored['task']['name']}"]
         prepared = [_prepare(override) for override in overrides]
         try:
             groups = [o for o in prepared if _split(o)[0] in _GROUPS]
@@ -54,6 +60,8 @@ def compose(overrides: Sequence[str], stored: Mapping[str, Any] | None = None) -
             config = OmegaConf.to_object(composed)
         except OmegaConfBaseException as error:
             cause = str(error).splitlines()[0]
+            if "is not a ListConfig" in cause or "not a subclass of List" in cause:
+                cause = "it takes a list, written as [a,b]"
             raise ConfigError(f"{error.full_key or 'settings'}: {cause}") from error
         except HydraException as error:
             raise ConfigError(f"cannot read {' '.join(overrides)}: {one_line(error)}") from error
@@ -103,6 +111,8 @@ def _check_keys(base: DictConfig, overrides: Sequence[str]) -> None:
                 key, known
             )
             hint = f"Did you mean {' or '.join(near)}?" if near else "`train --help` lists them."
+            if key.startswith("task.") and "." in (given(overrides, "task") or ""):
+                hint = f"For a task of your own, write +{key}."
             raise ConfigError(f"{key!r} is not a setting. {hint}")
 
 
@@ -115,7 +125,7 @@ def _register(defaults: DictConfig, stored: Mapping[str, Any], overrides: Sequen
     def inert(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: inert(item) for key, item in value.items()}
-        if isinstance(value, list):
+        if isinstance(value, (list, tuple)):
             return [inert(item) for item in value]
         return _literal(value) if isinstance(value, str) else value
 
@@ -134,7 +144,9 @@ def _register(defaults: DictConfig, stored: Mapping[str, Any], overrides: Sequen
             f"the checkpoint's task is {trained_on!r}, and a checkpoint alone never runs code. "
             f"To import it, add task={trained_on}"
         )
-    node["task"] = task if asked_for in (None, trained_on) else {"name": asked_for}
+    node["task"] = task
+    if asked_for not in (None, trained_on):
+        node.update(task={"name": asked_for}, task_weight=None, style_weight=None)
     node["defaults"] = ["_self_", *({group: None} for group in _GROUPS)]
     ConfigStore.instance().store("checkpoint", node)
     return "checkpoint"

@@ -6,27 +6,75 @@ import importlib.metadata
 import importlib.util
 import platform
 import shutil
+import subprocess
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
 from amp_isaac import __version__
+from amp_isaac.cli.streams import stdout_to_stderr
 from amp_isaac.errors import UserError, one_line
+from amp_isaac.isaac_import import import_isaac_gym
 
 _PACKAGES = ("torch", "mujoco", "rl-games", "hydra-core")
 
 
-def doctor(overrides: Sequence[str]) -> int:
-    """The exit status is 1 if training cannot run. `overrides` choose the engine and devices."""
+def doctor(engine: str | None, rig: str | None, overrides: Sequence[str]) -> int:
+    """The exit status is 1 if training cannot run, or if `engine` breaks the contract."""
+    if engine:
+        overrides = [f"engine={engine}", *overrides]
+        return _check_rig(rig, overrides) if rig else _check_contract(engine, overrides)
     print(f"amp_isaac {__version__} on Python {platform.python_version()}, {platform.platform()}")
     needed = [_report("packages", _packages), _report("training", lambda: _training(overrides))]
-    for name, check in (("gpu", _gpu), ("video", _video), ("viewer", _viewer), ("mocap", _mocap)):
-        _report(name, check, failure="off")
+    for check in (_isaac_gym, _gpu, _video, _viewer, _mocap):
+        _report(check.__name__[1:], check, failure="off")
     return int(not all(needed))
 
 
-def _report(name: str, check: Callable[[], str], failure: str = "FAILED") -> bool:
+def _check_contract(engine: str, overrides: Sequence[str]) -> int:
+    """Each rig has its own process, since Isaac Gym allows one simulation in each."""
+    from amp_isaac.cli.compose import compose
+    from amp_isaac.engines.contract import CHECKS
+    from amp_isaac.run.config import resolve
+
+    config, failed = resolve(compose(overrides)), False
+    for rig in CHECKS:
+        print(
+            f"The contract on {config.engine.name} ({config.sim_device}), with the {rig} model:",
+            flush=True,
+        )
+        command = [sys.executable, "-m", "amp_isaac", "doctor", "--engine", engine, "--rig", rig]
+        status = subprocess.run([*command, *overrides]).returncode
+        if status < 0:
+            print(f"FAILED the simulator crashed, with signal {-status}")
+        failed |= status != 0
+    print("The engine breaks the contract." if failed else "The engine meets the contract.")
+    return int(failed)
+
+
+def _check_rig(name: str, overrides: Sequence[str]) -> int:
+    import torch
+
+    from amp_isaac.cli.compose import compose
+    from amp_isaac.engines import engine_class
+    from amp_isaac.engines.contract import CHECKS, WORLDS, Rig
+    from amp_isaac.run.config import resolve
+
+    config = resolve(compose(overrides))
+    with stdout_to_stderr():
+        rig = Rig(name, engine_class(config.engine.name), config.engine_settings(WORLDS))
+
+    def passes(check: Callable[[Rig], None]) -> bool:
+        torch.manual_seed(0)
+        return _report(check.__name__.replace("_", " ") + " ", lambda: check(rig))
+
+    with closing(rig.engine):
+        return int(not all([passes(check) for check in CHECKS[name]]))  # noqa: C419
+
+
+def _report(name: str, check: Callable[[], str | None], failure: str = "FAILED") -> bool:
     try:
-        status, detail = "ok", check()
+        status, detail = "ok", check() or ""
     except UserError as error:
         status, detail = failure, str(error)
     except Exception as error:  # a broken installation can fail in any way
@@ -40,25 +88,31 @@ def _packages() -> str:
 
 
 def _training(overrides: Sequence[str]) -> str:
-    import tempfile
-    from pathlib import Path
-
     from amp_isaac.cli.compose import compose
     from amp_isaac.rlgames.plugin import make_agent
     from amp_isaac.run.setup import Setup
 
-    setup = Setup(compose(overrides))
-    config, env = setup.config, setup.environment(4)
-    with closing(env.engine), tempfile.TemporaryDirectory() as folder:
-        agent = make_agent(env, setup.reference(config.rl_device), config.train, 0, 1, Path(folder))
-        with closing(agent.writer):
+    with stdout_to_stderr():
+        setup = Setup(compose(overrides))
+        config, env = setup.config, setup.environment(4)
+        with closing(env.engine):
+            agent = make_agent(env, setup.reference(config.rl_device), config.train, 0, 1)
             if agent.iterate(0)["episode/broken_worlds"]:
                 raise UserError(f"the simulation diverged on {config.engine.name}")
     return f"ran with {config.engine.name} on {config.sim_device}, learner on {config.rl_device}"
 
 
+def _isaac_gym() -> str:
+    problem = import_isaac_gym()
+    if problem:
+        raise UserError(problem)
+    return "it imports. To confirm the adapter: amp-isaac doctor --engine isaac_gym"
+
+
 def _gpu() -> str:
     import torch
+
+    from amp_isaac.engines import checked_device
 
     if not torch.cuda.is_available():
         if shutil.which("nvidia-smi") and not torch.version.cuda:
@@ -66,7 +120,8 @@ def _gpu() -> str:
                 "there is an NVIDIA driver, but torch is a CPU build: install a CUDA build"
             )
         raise UserError("torch finds no CUDA GPU, so training uses the CPU")
-    if importlib.util.find_spec("mujoco_warp") is None:
+    checked_device("sim_device", "cuda")
+    if import_isaac_gym() and importlib.util.find_spec("mujoco_warp") is None:
         raise UserError("the GPU is unused without the [gpu] extra: pip install mujoco-warp")
     return torch.cuda.get_device_name()
 
@@ -81,6 +136,8 @@ def _video() -> str:
 def _viewer() -> str:
     from amp_isaac.viewing.display import can_open_window
 
+    if import_isaac_gym() is None:
+        return "`play` uses Isaac Gym's viewer, which needs a display"
     return f"`play` uses {'a window' if can_open_window() else 'the browser, on 127.0.0.1'}"
 
 

@@ -12,7 +12,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from amp_isaac import __version__, files
-from amp_isaac.errors import UserError
+from amp_isaac.cli.streams import stdout_to_stderr
+from amp_isaac.errors import UserError, one_line
+from amp_isaac.isaac_import import import_isaac_gym
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,16 +24,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # a user's own task may be a file in the working directory
+    with stdout_to_stderr():
+        import_isaac_gym()  # before anything imports torch. A failure is reported where it matters.
     try:
         if options.command == "doctor":
             from amp_isaac.cli.doctor import doctor
 
-            return doctor(overrides)
+            return doctor(options.engine, options.rig, overrides)
         from amp_isaac.cli import commands  # slow, so not before --help
 
         getattr(commands, options.run)(options, overrides)
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        return 1
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "memory" not in str(error):
+            raise
+        print(f"error: out of memory; lower num_envs ({one_line(error)})", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -81,5 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     record.add_argument("--loop", action="store_true", help="keep one cycle, as a looping .npz")
     record.add_argument("--force", action="store_true", help="replace the output if it exists")
 
-    commands.add_parser("doctor", help="check this installation")
+    doctor = commands.add_parser("doctor", help="check this installation", allow_abbrev=False)
+    doctor.add_argument("--engine", help="run the engine contract's checks on this engine")
+    doctor.add_argument("--rig", help=argparse.SUPPRESS)  # one process's share of those checks
     return parser

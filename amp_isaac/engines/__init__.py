@@ -4,27 +4,41 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import logging
 import pkgutil
 import re
+import sys
 
 import torch
 
 from amp_isaac.engines.base import Engine
 from amp_isaac.errors import EngineError, require
+from amp_isaac.isaac_import import import_isaac_gym, is_installed
+
+_SHARED = ("base", "contract", "subset")
 
 
 def engine_names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(__path__) if module.name != "base"]
+    return [module.name for module in pkgutil.iter_modules(__path__) if module.name not in _SHARED]
 
 
 def engine_class(name: str) -> type[Engine]:
     require(name in engine_names(), "engine", name, f"auto, {', '.join(engine_names())}")
+    if name.startswith("mujoco") and sys.version_info < (3, 11):
+        raise EngineError(f"engine={name} needs Python 3.11 or later. On 3.8, use engine=isaac_gym")
     engine: type[Engine] = importlib.import_module(f"{__name__}.{name}").ENGINE
     return engine
 
 
 def choose_engine(sim_device: str) -> tuple[str, str]:
     """What `engine=auto` means on this machine, and why."""
+    problem = import_isaac_gym()
+    if problem is None:
+        return "isaac_gym", "it is installed"
+    if sys.version_info < (3, 11):
+        raise EngineError(problem)
+    if is_installed():
+        logging.getLogger(__name__).info(problem)
     if sim_device == "cpu":
         return "mujoco", "sim_device is cpu"
     if not torch.cuda.is_available():
@@ -44,4 +58,21 @@ def checked_device(key: str, name: str) -> torch.device:
     if index >= count:
         cause = f"finds {count or 'no'} CUDA GPU" if torch.version.cuda else "is a CPU-only build"
         raise EngineError(f"{key}={name}: no such GPU, as torch {cause}. Use {key}=cpu")
-    return torch.device("cuda", index)
+    device = torch.device("cuda", index)
+    major, minor = torch.cuda.get_device_capability(device)
+    if not build_supports(torch.cuda.get_arch_list(), major, minor):
+        raise EngineError(
+            f"{key}={name}: torch {torch.__version__} has no kernels for this card "
+            f"(sm_{major}{minor}). Install a build that has. There is none for the newest cards "
+            "on Python 3.8, so use engine=mujoco_warp on Python 3.11 or later"
+        )
+    return device
+
+
+def build_supports(architectures: list[str], major: int, minor: int) -> bool:
+    """Binaries (`sm_`) serve later cards of one generation, and PTX (`compute_`) any later one."""
+    for kind, number in re.findall(r"(sm|compute)_(\d+)", " ".join(architectures)):
+        built = divmod(int(number), 10)
+        if built <= (major, minor) and (kind == "compute" or built[0] == major):
+            return True
+    return False

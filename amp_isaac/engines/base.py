@@ -19,6 +19,7 @@ class EngineSettings:
     device: torch.device
     physics_hz: int
     threads: int
+    graphics: bool = False  # whether an engine with its own viewer must be able to open it
 
     @property
     def substeps(self) -> int:
@@ -31,12 +32,18 @@ class Engine(ABC):
     devices: ClassVar[tuple[str, ...]]  # the kinds it runs on, the preferred one first
     default_num_envs: ClassVar[int]
     default_physics_hz: ClassVar[int] = 60
+    one_per_process: ClassVar[bool] = False
 
     state: State  # tensors on `settings.device`, at addresses that never change
 
     def __init__(self, scene: Scene, settings: EngineSettings) -> None:
         self.scene = scene
         self.settings = settings
+
+    @property
+    def simulator(self) -> Engine:
+        """The engine that does the work: this one, unless it is a view of a larger one."""
+        return self
 
     @abstractmethod
     def step(self, joint_targets: Tensor) -> None:

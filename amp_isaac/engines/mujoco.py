@@ -40,14 +40,7 @@ class MujocoEngine(Engine):
         self._limit = character.torque_limit.double().numpy()
 
         bodies, joints = len(character.body_names), len(character.joint_names)
-        self.state = State(
-            coordinates=Coordinates.unpack(torch.zeros(envs, 13 + 2 * joints)),
-            body_pos=torch.zeros(envs, bodies, 3),
-            body_quat=torch.zeros(envs, bodies, 4),
-            ground_force=torch.zeros(envs, bodies),
-            joint_torque=torch.zeros(envs, settings.substeps, joints),
-            broken=torch.zeros(envs, dtype=torch.bool),
-        )
+        self.state = State.zeros(envs, bodies, joints, settings.substeps, settings.device)
         self._batch.forward(stage=_POSITIONS)
         self._read_poses()
 

@@ -126,6 +126,8 @@ class WarpEngine(Engine):
         with wp.ScopedDevice(str(settings.device)):
             self._model = mjw.put_model(model)
             self._model.opt.warn_overflow = False  # reported through `state.broken`
+            if settings.device.type == "cuda":  # before CUDA 12.4, a graph cannot hold a loop
+                self._model.opt.graph_conditional = wp.is_conditional_graph_supported()
             self._data = mjw.make_data(
                 model, envs, nconmax=contacts, njmax=_ROWS_PER_CONTACT * contacts + joints
             )

@@ -12,6 +12,7 @@ from torch import Tensor
 from amp_isaac.engines.base import Engine
 from amp_isaac.env.features import features
 from amp_isaac.env.reference import Reference
+from amp_isaac.errors import ConfigError
 from amp_isaac.tasks import TaskContext, make_task
 from amp_isaac.world.scene import CONTROL_HZ
 
@@ -64,6 +65,7 @@ class Environment:
         allowed = character.roles.get("foot", []) + reference.ground_bodies
         if ground_bodies is not None:
             allowed = character.bodies(list(ground_bodies))
+        self.ground_bodies = sorted(set(allowed))
         must_stay_up = [body not in allowed for body in range(len(character.body_names))]
         self._must_stay_up = torch.tensor(must_stay_up, device=self.device)
         self._key_bodies = torch.tensor(character.key_bodies, dtype=torch.long, device=self.device)
@@ -73,6 +75,9 @@ class Environment:
         self._window = reference.features[self.start_rows]
         self._age = torch.zeros(self.num_envs, dtype=torch.long, device=self.device)
         self.observation_size = self.reset().shape[-1]
+        shape = tuple(self.task.reward(engine.state).shape)
+        if shape != (self.num_envs,):
+            raise ConfigError(f"task={task['name']}: its reward has the shape {shape}, not [envs]")
 
     def reset(self) -> Tensor:
         """Start every episode afresh, and return the observations."""

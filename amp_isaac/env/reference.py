@@ -16,6 +16,7 @@ from amp_isaac.state import Coordinates
 
 _CHUNK = 16384  # rows at a time, which bounds the memory that long clips need
 _TOUCH_HEIGHT = 0.02  # metres
+_FLOOR_WORK_HEIGHT = 0.1
 
 
 class Reference:
@@ -26,20 +27,17 @@ class Reference:
     ) -> None:
         self.library = MotionLibrary(clips, window, device)
         character = character.to(device)
-        described, lifts, touches = [], [], []
+        described, lifts, lowest = [], [], []
         for rows in self.library.states.split(_CHUNK):
             c = Coordinates.unpack(rows)
             pos, quat = body_poses(character, c.root_pos, c.root_quat, c.joint_pos)
             described.append(features(c, pos[:, character.key_bodies]))
             heights = ball_bottoms(character, pos, quat)[..., 2]
             lifts.append((-heights.amin(-1, keepdim=True)).clamp(min=0))
-            touches.append((heights + lifts[-1] < _TOUCH_HEIGHT).any(0))
+            lowest.append(torch.stack([heights + lifts[-1], heights]).amin(1))
         self.features = torch.cat(described)  # [rows, features]
         self._lift = torch.cat(lifts)
-        # The bodies that some clip puts on the ground, such as the hands in a cartwheel.
-        self.ground_bodies: list[int] = (
-            character.ball_body[torch.stack(touches).any(0)].unique().tolist()
-        )
+        self.ground_bodies = _ground_bodies(character, *torch.stack(lowest).amin(0))
 
     def sample_windows(self, count: int) -> Tensor:
         """[count, window, features]."""
@@ -55,3 +53,15 @@ class Reference:
     def mean_pose(self) -> Tensor:
         """Joint angles [joints], averaged over the clips' time."""
         return Coordinates.unpack(self.library.states).joint_pos.mean(0)
+
+
+def _ground_bodies(character: Character, lifted: Tensor, captured: Tensor) -> list[int]:
+    """The bodies that some clip puts on the ground, given each collision ball's lowest height.
+
+    Where more than the feet touch, the actor's shape differs enough from the character's that
+    whatever comes near the ground counts.
+    """
+    bodies: list[int] = character.ball_body[lifted < _TOUCH_HEIGHT].unique().tolist()
+    if set(bodies) - set(character.roles.get("foot", [])):
+        bodies = character.ball_body[captured < _FLOOR_WORK_HEIGHT].unique().tolist()
+    return bodies

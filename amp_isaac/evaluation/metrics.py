@@ -46,11 +46,13 @@ def measure(
 
 def rank(metrics: Metrics) -> float:
     """Higher is better: by the task if there is one, else by the one clip, else by survival."""
+    survival = metrics["survival"] or 0.0
     if metrics["task_return"] is not None:
         return metrics["task_return"]
     if metrics["pose_error_m"] is not None:
-        return -metrics["pose_error_m"]
-    return metrics["survival"] or 0.0
+        # Pose error misses a fall that comes after the end of a clip that does not loop.
+        return survival - 1 - metrics["pose_error_m"]
+    return survival
 
 
 def _mean(values: Tensor, mask: Tensor) -> float | None:

@@ -35,8 +35,8 @@ class Clip:
     def __post_init__(self) -> None:
         if len(self.root_pos) < 2:
             raise ClipError(f"it has {len(self.root_pos)} frames, and a clip needs at least 2")
-        if not 0 < self.fps < math.inf:
-            raise ClipError(f"its frame rate is {self.fps}, not a positive number")
+        if not 1 <= self.fps < math.inf:
+            raise ClipError(f"its frame rate is {self.fps:g}, not 1 or more frames a second")
         if self.duration > MAX_SECONDS:
             raise ClipError(f"it lasts {self.duration:.0f} s, past the limit of {MAX_SECONDS} s")
 
@@ -49,6 +49,15 @@ class Clip:
     @property
     def duration(self) -> float:
         return (len(self.root_pos) - 1) / self.fps
+
+    def matches(self, other: Clip) -> bool:
+        """Whether the two are the same motion with the same weight, up to rounding."""
+        return all(
+            a.shape == b.shape and torch.allclose(a, b, atol=1e-4)
+            if isinstance(a, Tensor)
+            else a == b
+            for a, b in zip(vars(self).values(), vars(other).values())
+        )
 
     def sample(self, times: Tensor) -> Coordinates:
         """Coordinates at `times`, in seconds, of any shape.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import math
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def read_clip(path: Path, character: Character) -> Clip:
 def _locate(motion: str, base: Path) -> Path:
     """A bundled name, else a path from `base`, else a clip of the `[mocap]` extra."""
     known = files.bundled(files.MOTIONS, ".npz")
-    path = base / Path(motion).expanduser()
+    path = base / os.path.expanduser(motion)
     if motion in known:
         return known[motion]
     if motion and path.exists():

@@ -1,8 +1,11 @@
-"""Loads pickled NumPy data without running any code that the file names."""
+"""Loads pickled NumPy data without running any code that the file names.
+
+The pickle never reaches NumPy's own constructors, which can be made to treat its bytes as
+pointers. It fills in inert stand-ins, and arrays are then built from those.
+"""
 
 from __future__ import annotations
 
-import codecs
 import pickle
 from collections import OrderedDict
 from typing import IO, Any
@@ -11,27 +14,59 @@ import numpy as np
 
 from amp_isaac.errors import ClipError
 
-# NumPy keeps its two rebuilding functions in a private module that moved in version 2.
-_REBUILDERS = {"_reconstruct": np.empty(0).__reduce__()[0], "scalar": np.float64().__reduce__()[0]}
-_ALLOWED: dict[tuple[str, str], Any] = {
-    ("numpy", "ndarray"): np.ndarray,
-    ("numpy", "dtype"): np.dtype,
-    ("collections", "OrderedDict"): OrderedDict,
-    ("_codecs", "encode"): codecs.encode,
-    **{
-        (module, name): function
-        for module in ("numpy.core.multiarray", "numpy._core.multiarray")
-        for name, function in _REBUILDERS.items()
-    },
+
+class _Dtype:
+    def __init__(self, code: str, *_flags: object) -> None:
+        self.code = code
+        self.byte_order: Any = "="
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.byte_order = state[1]
+
+    def decode(self, data: bytes) -> np.ndarray:
+        dtype = np.dtype(str(self.code)).newbyteorder(self.byte_order)
+        return np.frombuffer(data, dtype)  # it refuses any dtype that holds objects
+
+
+class _Array:
+    def __init__(self, *_placeholder: object) -> None:
+        self.state: tuple[Any, ...] = ()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.state = state
+
+
+_ALLOWED: dict[str, Any] = {
+    "numpy.ndarray": _Array,
+    "numpy.dtype": _Dtype,
+    "numpy.core.multiarray._reconstruct": _Array,
+    "numpy.core.multiarray.scalar": lambda dtype, data: dtype.decode(data).item(),
+    "collections.OrderedDict": OrderedDict,
+    "_codecs.encode": lambda text, _latin1: text.encode("latin1"),
 }
 
 
 class _DataUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in _ALLOWED:
+        found = _ALLOWED.get(f"{module}.{name}".replace("numpy._core", "numpy.core"))
+        if found is None:
             raise ClipError(f"its pickle would run code ({module}.{name}), so it was not loaded")
-        return _ALLOWED[module, name]
+        return found
 
 
 def load_data(file: IO[bytes]) -> Any:
-    return _DataUnpickler(file).load()
+    """An array of objects comes back as a list, or as its object if it has no dimensions."""
+    return _build(_DataUnpickler(file).load())
+
+
+def _build(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _build(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_build(item) for item in value]
+    if isinstance(value, _Array):
+        _version, shape, dtype, is_fortran, data = value.state
+        if isinstance(data, list):
+            return _build(data if shape else data[0])
+        return dtype.decode(data).reshape(shape, order="F" if is_fortran else "C")
+    return value

@@ -57,7 +57,11 @@ class AmpAgent(A2CAgent):
         ]
         self.optimizer = torch.optim.Adam(groups, self.last_lr, fused=True)
         self.init_tensors()
+        self.restart_episodes()
+
+    def restart_episodes(self) -> None:
         self.obs = self.env_reset()
+        self.init_current_rewards(self.num_actors, (self.num_actors, 1))
 
     def iterate(self, progress: float) -> dict[str, float]:
         """One rollout and one update, `progress` (0 to 1) of the way through a run."""
@@ -97,21 +101,25 @@ class AmpAgent(A2CAgent):
     def training_state(self) -> dict[str, Any]:
         """What a resumed run needs beside the model's weights."""
         return {
-            "optimizer": self.optimizer.state_dict(),
+            "optimizer": self.optimizer.state_dict()["state"],
+            "learning_rate": self.last_lr,
             "prior": self.prior.state_dict(),
-            "prior_optimizer": self.prior.optimizer.state_dict(),
+            "prior_optimizer": self.prior.optimizer.state_dict()["state"],
             "iteration": self.epoch_num,
         }
 
     def resume(self, weights: dict[str, Tensor], samples: int, state: dict[str, Any]) -> None:
         self.model.load_state_dict(weights)
         self.prior.load_state_dict(state["prior"])
-        self.optimizer.load_state_dict(state["optimizer"])
-        self.prior.optimizer.load_state_dict(state["prior_optimizer"])
-        # The adapted rate is state, and the fixed rates are settings, which a resume may change.
-        self.last_lr = self.optimizer.param_groups[0]["lr"]
-        self.optimizer.param_groups[1]["lr"] = self.settings.critic_learning_rate
-        self.prior.optimizer.param_groups[0]["lr"] = self.settings.prior.learning_rate
+        # Of an optimiser's settings only the adapted rate is restored. The rest are ours to give,
+        # and their keys differ between versions of torch.
+        for optimizer, key in (
+            (self.optimizer, "optimizer"),
+            (self.prior.optimizer, "prior_optimizer"),
+        ):
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": state[key]})
+        self.last_lr = state["learning_rate"]
+        self.update_lr(self.last_lr)
         self.epoch_num, self.frame = state["iteration"], samples
 
     # The rest are hooks that rl-games calls.

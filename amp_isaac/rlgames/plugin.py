@@ -6,7 +6,7 @@ import contextlib
 import io
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 from rl_games.common.algo_observer import AlgoObserver
@@ -26,11 +26,10 @@ def make_agent(
     config: TrainConfig,
     task_weight: float,
     style_weight: float,
-    folder: Path,
 ) -> AmpAgent:
-    """The agent learns on the device of `reference`. rl-games puts `summaries/` in `folder`."""
-    with _runner(env, config, reference.features.device) as runner:
-        runner.params["config"].update(train_dir=str(folder), full_experiment_name=".")
+    """The agent learns on the device of `reference`. It writes no files."""
+    with _runner(env, config, reference.features.device) as runner, TemporaryDirectory() as unused:
+        runner.params["config"]["train_dir"] = unused  # rl-games makes a run folder of its own
         agent: AmpAgent = runner.algo_factory.create(
             "amp",
             base_name="run",
@@ -40,6 +39,7 @@ def make_agent(
             task_weight=task_weight,
             style_weight=style_weight,
         )
+        agent.writer.close()
     return agent
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import pickle
 import warnings
 import zipfile
@@ -41,6 +42,8 @@ class Checkpoint:
             "character": asdict(self.character),
             "clips": [vars(clip) for clip in self.clips],
         }
+        if not all(weights.isfinite().all() for weights in self.model.values()):
+            raise CheckpointError(f"{path} was left as it was, since the weights are not finite")
         content = io.BytesIO()
         torch.save(data, content)
         with files.atomic_write(path) as scratch:
@@ -50,7 +53,7 @@ class Checkpoint:
 def find_checkpoint(policy: str) -> Path:
     """The path of a shipped policy's name, or of a file."""
     shipped = files.bundled(files.POLICIES, ".pth")
-    path = shipped.get(policy, Path(policy).expanduser())
+    path = shipped.get(policy, Path(os.path.expanduser(policy)))
     if not path.is_file():
         raise CheckpointError(
             f"{policy}: no such checkpoint file. Give a path such as runs/walk/nn/best.pth, "
@@ -85,6 +88,10 @@ def _read(path: Path) -> object:
         with zipfile.ZipFile(path) as archive:  # torch does not verify the archive's checksums
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile("a checksum does not match")
+            # Before torch 2.6, `weights_only` did not cover TorchScript or its older formats.
+            is_script = any(name.endswith("/constants.pkl") for name in archive.namelist())
+            if is_script or min(info.header_offset for info in archive.infolist()) != 0:
+                raise pickle.UnpicklingError
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return torch.load(path, map_location="cpu", weights_only=True)

@@ -11,6 +11,7 @@ from typing import Any, Dict, List, Optional
 import torch
 
 from amp_isaac.engines import checked_device, choose_engine, engine_class
+from amp_isaac.engines.base import EngineSettings
 from amp_isaac.errors import EngineError, require, require_positive
 from amp_isaac.rlgames.config import TrainConfig
 from amp_isaac.tasks import task_class
@@ -61,6 +62,12 @@ class Config:
         require(0 <= self.seed < 2**63, "seed", self.seed, "zero or more")
         for key, weight in (("task_weight", self.task_weight), ("style_weight", self.style_weight)):
             require(weight is None or 0 <= weight < math.inf, key, weight, "zero or more")
+
+    def engine_settings(self, num_envs: int, graphics: bool = False) -> EngineSettings:
+        """Only for settings that have been through `resolve`."""
+        assert self.engine.physics_hz and self.num_threads
+        device = torch.device(self.sim_device)
+        return EngineSettings(num_envs, device, self.engine.physics_hz, self.num_threads, graphics)
 
 
 def resolve(config: Config) -> Config:

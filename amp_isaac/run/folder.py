@@ -1,10 +1,8 @@
-"""A run's folder, and the log in it."""
+"""A run's folder."""
 
 from __future__ import annotations
 
 import itertools
-import json
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,8 +59,7 @@ class RunFolder:
         with files.atomic_write(self.path / "config.yaml") as scratch:
             scratch.write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), "utf-8")
 
-    def append_metrics(self, row: Mapping[str, float | None]) -> None:
-        """JSON has no NaN, so a value that is not finite is written as null."""
-        clean = {key: x if x is not None and math.isfinite(x) else None for key, x in row.items()}
-        with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
-            file.write(json.dumps(clean) + "\n")
+    def set_last_aside(self) -> Path:
+        """Rename last.pth, so that going on from an earlier checkpoint does not lose it."""
+        names = (self.last.with_name(f"last_{number}.pth") for number in itertools.count(1))
+        return self.last.rename(next(name for name in names if not name.exists()))

@@ -2,45 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import torch
 
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.engines import engine_class
-from amp_isaac.engines.base import EngineSettings
+from amp_isaac.engines.base import Engine
+from amp_isaac.engines.subset import FirstWorlds
 from amp_isaac.env.environment import Environment
 from amp_isaac.env.reference import Reference
-from amp_isaac.errors import CheckpointError, one_line
+from amp_isaac.errors import CheckpointError, ViewerError, one_line
 from amp_isaac.evaluation import metrics
 from amp_isaac.evaluation.rollout import SEED, Policy, Rollout
+from amp_isaac.motion.clip import Clip
 from amp_isaac.motion.loading import load_clips
 from amp_isaac.rlgames.plugin import make_player
 from amp_isaac.run.checkpoint import Checkpoint
 from amp_isaac.run.config import Config, resolve
+from amp_isaac.viewing.display import display_is_named
 from amp_isaac.world.scene import Scene
 
 
 class Setup:
-    """A checkpoint brings its own character and clips, unless the settings name others."""
+    """A checkpoint brings its own character and clips, unless others are asked for.
 
-    def __init__(self, config: Config, checkpoint: Checkpoint | None = None) -> None:
-        def unchanged(*keys: str) -> bool:
+    `typed` holds the keys that the user gave. A path that is given is read again, as its file may
+    have changed.
+    """
+
+    def __init__(
+        self, config: Config, checkpoint: Checkpoint | None = None, typed: Collection[str] = ()
+    ) -> None:
+        def kept(*keys: str) -> bool:
             stored = checkpoint.config if checkpoint else {}
-            return all(stored.get(key) == getattr(config, key) for key in keys)
+            return all(key not in typed and stored.get(key) == getattr(config, key) for key in keys)
 
-        if checkpoint and unchanged("character"):
+        if checkpoint and kept("character"):
             self.character = Character(checkpoint.character)
         else:
             self.character = load_character(config.character)
-        if checkpoint and unchanged("character", "motion", "ground_clips"):
+        if checkpoint and kept("motion", "ground_clips") and self._has_joints_of(checkpoint):
             self.clips = checkpoint.clips
         else:
             self.clips = load_clips(config.motion, self.character, config.ground_clips)
         self.config, self.checkpoint = resolve(config), checkpoint
+        if checkpoint and "engine.physics_hz" not in typed:
+            self._raise_physics_rate(checkpoint)
         self._references: dict[str, Reference] = {}
         torch.set_num_threads(self.config.num_threads or 1)
+
+    def is_unchanged(self) -> bool:
+        """Whether the character, the clips and the task are those of the checkpoint."""
+        stored = self.checkpoint
+        return (
+            stored is not None
+            and stored.character == self.character.source
+            and stored.config["task"] == self.config.task
+            and len(stored.clips) == len(self.clips)
+            and all(map(Clip.matches, stored.clips, self.clips))
+        )
+
+    def _raise_physics_rate(self, checkpoint: Checkpoint) -> None:
+        """A rate that suited one engine may be too coarse for another."""
+        engine = self.config.engine
+        if engine.name != checkpoint.config["engine"]["name"]:
+            least = engine_class(engine.name).default_physics_hz
+            engine.physics_hz = max(engine.physics_hz or 0, least)
+
+    def _has_joints_of(self, checkpoint: Checkpoint) -> bool:
+        return self.character.joint_names == Character(checkpoint.character).joint_names
 
     def reference(self, device: str) -> Reference:
         if device not in self._references:
@@ -53,25 +85,41 @@ class Setup:
     def environment(
         self,
         num_envs: int,
-        episode_seconds: float = metrics.EPISODE_SECONDS,
+        seconds: float = metrics.EPISODE_SECONDS,
         seed: int = SEED,
-        retry_chance: float = 0.0,
+        watched: bool = False,
     ) -> Environment:
+        return self._environment(self._engine(num_envs, watched), seconds, seed)
+
+    def training_environments(self, seed: int) -> tuple[Environment, Environment]:
+        """One to train in and one to evaluate in, on one simulator if there cannot be two."""
+        config, watched = self.config, not self.config.headless
+        assert config.num_envs
+        counts = (config.num_envs, metrics.EPISODES)
+        if engine_class(config.engine.name).one_per_process:
+            whole = self._engine(max(counts), watched)
+            engines: list[Engine] = [FirstWorlds(whole, count) for count in counts]
+        else:
+            engines = [self._engine(count, watched) for count in counts]
+        evaluation = self._environment(engines[1], metrics.EPISODE_SECONDS, SEED)
+        seconds, retry_chance = config.train.episode_seconds, config.train.retry_chance
+        return self._environment(engines[0], seconds, seed, retry_chance), evaluation
+
+    def _engine(self, num_envs: int, watched: bool) -> Engine:
         config = self.config
-        assert config.engine.physics_hz and config.num_threads
-        reference = self.reference(config.sim_device)
-        settings = EngineSettings(
-            num_envs, torch.device(config.sim_device), config.engine.physics_hz, config.num_threads
-        )
-        engine = engine_class(config.engine.name)(Scene(self.character), settings)
+        if watched and config.engine.name == "isaac_gym" and not display_is_named():
+            raise ViewerError(
+                "Isaac Gym's viewer needs a display. To train without, add --headless"
+            )
+        settings = config.engine_settings(num_envs, graphics=watched)
+        return engine_class(config.engine.name)(Scene(self.character), settings)
+
+    def _environment(
+        self, engine: Engine, seconds: float, seed: int, retry_chance: float = 0.0
+    ) -> Environment:
+        config, reference = self.config, self.reference(self.config.sim_device)
         return Environment(
-            engine,
-            reference,
-            config.task,
-            episode_seconds,
-            seed,
-            config.ground_bodies,
-            retry_chance,
+            engine, reference, config.task, seconds, seed, config.ground_bodies, retry_chance
         )
 
     def policy(self, env: Environment) -> Policy:
@@ -92,6 +140,6 @@ def fitting_weights() -> Iterator[None]:
         yield
     except (KeyError, RuntimeError, ValueError) as error:
         raise CheckpointError(
-            "the checkpoint's networks do not fit these settings. Its task, character and "
-            f"network sizes cannot change ({one_line(error)[:160]})"
+            "the checkpoint's networks do not fit these settings. The sizes of its inputs, "
+            f"layers and outputs cannot change ({one_line(error)[:160]})"
         ) from error

@@ -21,7 +21,7 @@ def task_names() -> list[str]:
 def task_class(name: str) -> type[Task]:
     """One of ours by name, or a user's own by its dotted path."""
     choices = f"{', '.join(task_names())} or the dotted path of a Task class"
-    module, _, attribute = name.rpartition(".")
+    module, _, attribute = str(name).rpartition(".")
     if name in task_names():
         module, attribute = f"{__name__}.{name}", "TASK"
     require(bool(module) and not module.startswith("."), "task", name, choices)

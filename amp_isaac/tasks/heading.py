@@ -32,6 +32,7 @@ def _direction(angle: Tensor) -> Tensor:
 class Heading(Task):
     def __init__(self, context: TaskContext, min_speed: float, max_speed: float) -> None:
         super().__init__(context)
+        require(0 < max_speed < math.inf, "task.max_speed", max_speed, "positive")
         require(0 <= min_speed <= max_speed, "task.min_speed", min_speed, f"0 to {max_speed}")
         self._speeds = (min_speed, max_speed)
         self.angle, self.speed = context.zeros(), context.zeros()

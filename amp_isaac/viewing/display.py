@@ -9,11 +9,14 @@ import warnings
 import glfw
 
 
+def display_is_named() -> bool:
+    named = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    return sys.platform != "linux" or bool(named)
+
+
 def has_display() -> bool:
     """Ask before opening a window: with no display, MuJoCo's viewer ends the process."""
-    if sys.platform == "linux" and not (
-        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    ):
+    if not display_is_named():
         return False
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", glfw.GLFWError)

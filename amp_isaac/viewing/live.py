@@ -10,7 +10,7 @@ import torch
 from amp_isaac.env.environment import Environment
 from amp_isaac.evaluation.rollout import Policy
 from amp_isaac.viewing.display import can_open_window
-from amp_isaac.viewing.stage import Frame, Stage
+from amp_isaac.viewing.stage import Frame, Stage, root_height
 from amp_isaac.world.scene import CONTROL_PERIOD
 
 
@@ -25,14 +25,20 @@ class Viewer(Protocol):
 
 
 def open_viewer(env: Environment, browser: bool = False) -> Viewer:
-    """A window where one can open, else the browser."""
+    """The engine's own viewer, else a window where one can open, else the browser."""
+    simulation = getattr(env.engine.simulator, "simulation", None)
+    if simulation is not None and not browser:
+        from amp_isaac.viewing.isaac_gym import IsaacGymViewer
+
+        return IsaacGymViewer(simulation, root_height(env))
+    stage = Stage(env)
     if browser or not can_open_window():
         from amp_isaac.viewing.browser import BrowserViewer
 
-        return BrowserViewer(Stage(env))
+        return BrowserViewer(stage)
     from amp_isaac.viewing.window import WindowViewer
 
-    return WindowViewer(Stage(env))
+    return WindowViewer(stage)
 
 
 def snapshot(env: Environment) -> Frame:

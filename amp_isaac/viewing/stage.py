@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 
 import mujoco
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from amp_isaac.env.environment import Environment
+from amp_isaac.errors import ViewerError
 from amp_isaac.state import Coordinates
 from amp_isaac.world.scene import GROUND
 
@@ -24,8 +26,21 @@ class Frame:
     markers: Tensor  # [markers, 3]
 
 
+def root_height(env: Environment) -> float:
+    """The highest that the clips take the root, which sets a camera's scale."""
+    return max(0.25, float(env.reference.library.states[:, 2].max()))
+
+
+def require_stage() -> None:
+    if sys.version_info < (3, 11):
+        raise ViewerError(
+            "videos and the browser viewer need Python 3.11 or later. Take the checkpoint there"
+        )
+
+
 class Stage:
     def __init__(self, env: Environment) -> None:
+        require_stage()
         spec = env.engine.scene.mujoco_spec()
         _decorate(spec)
         for _ in range(env.task.markers(env.engine.state).shape[1]):
@@ -39,7 +54,7 @@ class Stage:
             )
         self.model = spec.compile()
         self.data = mujoco.MjData(self.model)
-        self.height = float(self.model.qpos0[2])  # of the root, which sets the camera's scale
+        self.height = root_height(env)
 
     def pose(self, frame: Frame) -> None:
         c = frame.coordinates

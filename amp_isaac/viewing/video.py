@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import importlib
 import os
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from operator import itemgetter
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import imageio_ffmpeg
 import mujoco
@@ -19,11 +21,11 @@ from amp_isaac.env.environment import Environment
 from amp_isaac.errors import ViewerError, one_line
 from amp_isaac.evaluation.rollout import Rollout
 from amp_isaac.viewing.display import has_display
-from amp_isaac.viewing.stage import HEIGHT, WIDTH, Frame, Stage
+from amp_isaac.viewing.stage import HEIGHT, WIDTH, Frame, Stage, require_stage
 from amp_isaac.world.scene import CONTROL_HZ
 
-SUFFIXES = (".mp4", ".gif")
 _GIF = "fps=25,scale=480:-1:flags=lanczos,split[a][b];[a]palettegen=64[p];[b][p]paletteuse=none"
+ENCODINGS = {".mp4": ["-c:v", "libx264", "-pix_fmt", "yuv420p"], ".gif": ["-vf", _GIF]}
 
 
 @contextmanager
@@ -47,6 +49,7 @@ def _opengl() -> Iterator[None]:
 
 def check_rendering() -> None:
     """Raise `ViewerError` now if a video would fail later."""
+    require_stage()
     with _opengl():
         pass
 
@@ -80,13 +83,18 @@ def write_video(path: Path, env: Environment, rollout: Rollout) -> None:
         Frame(rollout.coordinates.map(itemgetter((step, 0))), rollout.markers[step, 0])
         for step in range(steps)
     )
-    is_gif = path.suffix.lower() == ".gif"
-    gif = {"codec": "gif", "pix_fmt_out": "pal8", "quality": None, "output_params": ["-vf", _GIF]}
-    with files.atomic_write(path) as scratch:
-        encoder = imageio_ffmpeg.write_frames(
-            str(scratch.absolute()), (WIDTH, HEIGHT), fps=CONTROL_HZ, **(gif if is_gif else {})
-        )
-        with closing(encoder):
-            encoder.send(None)
-            for image in render(Stage(env), frames):
-                encoder.send(image.tobytes())
+    images = render(Stage(env), frames)
+    raw = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{WIDTH}x{HEIGHT}", "-r", str(CONTROL_HZ)]
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", *raw, "-i", "-"]
+    with files.atomic_write(path) as scratch, TemporaryFile() as messages:
+        # imageio-ffmpeg's own writer does not report a failure at the end, such as a full disk.
+        command += [*ENCODINGS[path.suffix.lower()], f"file:{scratch}"]
+        with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stderr=messages) as ffmpeg:
+            assert ffmpeg.stdin
+            with suppress(BrokenPipeError):
+                for image in images:
+                    ffmpeg.stdin.write(image.tobytes())
+        if ffmpeg.returncode:
+            messages.seek(0)
+            cause = " ".join(messages.read().decode(errors="replace").split())[-160:]
+            raise ViewerError(f"{path} was not written, as ffmpeg failed. {cause}")

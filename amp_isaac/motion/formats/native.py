@@ -27,6 +27,8 @@ def read(path: Path, character: Character) -> Clip:
         raise ClipError(
             f"its format version is {data['version']}, and this amp_isaac reads {VERSION}: upgrade"
         )
+    if data["loop"].dtype.kind not in "biu":
+        raise ClipError(f"`loop` is {data['loop'].tolist()!r}, not a boolean")
     names = data["joint_names"].tolist()
     if sorted(names) != sorted(character.joint_names):
         odd = sorted(set(names) ^ set(character.joint_names)) or ["a repeated name"]

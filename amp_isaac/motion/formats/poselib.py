@@ -41,7 +41,7 @@ def _load_dict(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         np.lib.format.read_magic(file)
         shape, _, dtype = np.lib.format.read_array_header_1_0(file)
-        data = pickles.load_data(file).item() if dtype.hasobject and shape == () else None
+        data = pickles.load_data(file) if dtype.hasobject and shape == () else None
     if not isinstance(data, dict):
         raise ClipError("it holds a plain array, not a poselib motion")
     return data

@@ -1,0 +1,130 @@
+"""A character as the plainest MJCF, with nothing left for Isaac Gym's importer to interpret.
+
+Each link has at most one hinge: Isaac Gym would load three on one body as a spherical joint, whose
+coordinates mean another pose. Inertias are explicit, and there are no defaults or classes.
+"""
+
+from __future__ import annotations
+
+import itertools
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from amp_isaac.character.model import Character
+from amp_isaac.errors import EngineError
+
+HELPER_MASS = 0.01  # kg. PhysX gives a link without mass a default of its own.
+_HELPER_INERTIA = 1e-5
+_FILTER_BITS = 31
+_SIZES = {"sphere": 1, "capsule": 1, "box": 3}  # the shapes that both simulators have
+
+
+def write_mjcf(character: Character, model: mujoco.MjModel) -> str:
+    """Real links keep their bodies' names. Limits and drives are set after loading."""
+    links = character.links
+    root = Element("mujoco", model="character")
+    world = SubElement(root, "worldbody")
+    elements: list[Element] = []
+    for link, (body, parent) in enumerate(zip(links.body, links.parent)):
+        joint, is_own = int(links.joint[link]), link == links.of_body[body]
+        element = SubElement(
+            elements[parent] if link else world,
+            "body",
+            name=character.body_names[body] if is_own else f"{character.joint_names[joint]}__link",
+            pos=_text(links.offset[link]),
+            quat=_text(links.rotation[link]),
+        )
+        elements.append(element)
+        if not link:
+            SubElement(element, "freejoint", name="amp_isaac_root")
+        elif links.axis[link].any():
+            name, axis = character.joint_names[joint], _text(links.axis[link])
+            SubElement(element, "joint", name=name, type="hinge", pos="0 0 0", axis=axis)
+        if is_own:
+            _add_body(element, model, body + 1, links.body_origin[body].numpy())
+        else:
+            inertia = _text([_HELPER_INERTIA] * 3)
+            SubElement(element, "inertial", pos="0 0 0", mass=str(HELPER_MASS), diaginertia=inertia)
+    return tostring(root, encoding="unicode")
+
+
+def collision_filters(model: mujoco.MjModel) -> list[int]:
+    """A mask for each body, sharing a bit with the bodies that it does not collide with in MuJoCo.
+
+    PhysX spares only neighbouring links, and helper links part a thigh from its pelvis.
+    """
+    solid = [body for body in range(1, model.nbody) if _geoms(model, body)]
+    pairs = {pair for pair in itertools.combinations(solid, 2) if not _collide(model, *pair)}
+    # PhysX does this by itself, so these pairs need no bit of their own.
+    neighbours = {(model.body_parentid[b], b) for b in solid if model.body_jntnum[b] <= 1}
+    filters, uncovered, bit = [0] * model.nbody, pairs - neighbours, 0
+    while uncovered:
+        if bit == _FILTER_BITS:
+            raise EngineError("the model excludes too many pairs of bodies for Isaac Gym's filters")
+        group = list(min(uncovered))
+        for body in solid:
+            if all((min(body, other), max(body, other)) in pairs for other in group):
+                group.append(body)
+        for body in group:
+            filters[body] |= 1 << bit
+        uncovered -= set(itertools.combinations(sorted(group), 2))
+        bit += 1
+    return filters[1:]
+
+
+def colour(model: mujoco.MjModel, body: int) -> list[float]:
+    """That of the body's first shape. `body` is in the character's order."""
+    geoms = _geoms(model, body + 1)
+    return model.geom_rgba[geoms[0], :3].tolist() if geoms else [0.5, 0.5, 0.5]
+
+
+def _text(values: ArrayLike) -> str:
+    return " ".join(f"{value:.9f}" for value in np.asarray(values).ravel())
+
+
+def _geoms(model: mujoco.MjModel, body: int) -> list[int]:
+    solid = (model.geom_contype | model.geom_conaffinity) != 0
+    return np.flatnonzero(solid & (model.geom_bodyid == body)).tolist()
+
+
+def _collide(model: mujoco.MjModel, a: int, b: int) -> bool:
+    weld_a, weld_b = model.body_weldid[[a, b]]
+    above_a, above_b = model.body_weldid[model.body_parentid[[weld_a, weld_b]]]
+    if weld_a in (weld_b, above_b) or weld_b == above_a or (a << 16) + b in model.exclude_signature:
+        return False
+    kind, affinity = model.geom_contype, model.geom_conaffinity
+    shapes = itertools.product(_geoms(model, a), _geoms(model, b))
+    return any(kind[i] & affinity[j] or kind[j] & affinity[i] for i, j in shapes)
+
+
+def _add_body(element: Element, model: mujoco.MjModel, body: int, origin: np.ndarray) -> None:
+    SubElement(
+        element,
+        "inertial",
+        pos=_text(origin + model.body_ipos[body]),
+        quat=_text(model.body_iquat[body]),
+        mass=_text(model.body_mass[body] or HELPER_MASS),
+        diaginertia=_text(model.body_inertia[body].clip(min=_HELPER_INERTIA)),
+    )
+    for geom in _geoms(model, body):
+        kind = mujoco.mjtGeom(model.geom_type[geom]).name[len("mjGEOM_") :].lower()
+        if kind not in _SIZES:
+            raise EngineError(
+                f"{model.body(body).name} has a {kind}. On Isaac Gym, collision shapes must be "
+                f"one of: {', '.join(_SIZES)}"
+            )
+        pos, quat, size = (
+            origin + model.geom_pos[geom],
+            model.geom_quat[geom],
+            model.geom_size[geom],
+        )
+        shape = SubElement(element, "geom", type=kind, size=_text(size[: _SIZES[kind]]))
+        if kind == "capsule":
+            half = np.zeros(3)
+            mujoco.mju_rotVecQuat(half, np.array([0, 0, size[1]]), quat)
+            shape.set("fromto", _text([pos - half, pos + half]))
+        else:
+            shape.attrib.update(pos=_text(pos), quat=_text(quat))

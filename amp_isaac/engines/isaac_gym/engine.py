@@ -1,0 +1,159 @@
+"""Steps Isaac Gym, and converts between its conventions and ours.
+
+Its rows are position, an xyzw quaternion, the velocity of the centre of mass and the angular
+velocity, all in the frame of the whole sim.
+"""
+
+from __future__ import annotations
+
+import torch
+from isaacgym import gymapi, gymtorch
+from torch import Tensor
+
+from amp_isaac import rotations
+from amp_isaac.character.kinematics import ball_bottoms, body_poses
+from amp_isaac.engines.base import Engine, EngineSettings
+from amp_isaac.engines.isaac_gym.simulation import CONTACT_OFFSET, Simulation, succeed
+from amp_isaac.state import Coordinates, State
+from amp_isaac.world.scene import Scene
+
+
+class IsaacGymEngine(Engine):
+    devices = ("cuda", "cpu")
+    default_num_envs = 4096
+    default_physics_hz = 120
+    one_per_process = True
+
+    def __init__(self, scene: Scene, settings: EngineSettings) -> None:
+        super().__init__(scene, settings)
+        envs, device = settings.num_envs, settings.device
+        self._character = character = scene.character.to(device)
+        self.simulation = simulation = Simulation(scene.character, settings)
+        gym, sim = simulation.gym, simulation.sim
+        self._dof_of_joint = torch.tensor(simulation.dof_of_joint, device=device)
+        self._joint_of_dof = self._dof_of_joint.argsort()
+        self._link_of_body = torch.tensor(simulation.link_of_body, device=device)
+
+        def wrap(tensor: gymapi.Tensor, *shape: int) -> Tensor:
+            wrapped: Tensor = gymtorch.wrap_tensor(tensor)
+            return wrapped.view(envs, *shape)
+
+        self._roots = wrap(gym.acquire_actor_root_state_tensor(sim), 13)
+        self._dofs = wrap(gym.acquire_dof_state_tensor(sim), -1, 2)
+        self._links = wrap(gym.acquire_rigid_body_state_tensor(sim), -1, 13)
+        self._contacts = wrap(gym.acquire_net_contact_force_tensor(sim), -1, 3)
+        self._torques = wrap(gym.acquire_dof_force_tensor(sim), -1)
+        # Isaac Gym reads what a setter is given as late as the next `simulate`, so we hold it.
+        self._targets = torch.zeros_like(self._torques)
+        self._reset_ids = torch.zeros(0, dtype=torch.int32, device=device)
+        self._queued = torch.zeros(envs, dtype=torch.bool, device=device)
+        self._closed = False
+
+        bodies, joints = len(character.body_names), len(character.joint_names)
+        self.state = State.zeros(envs, bodies, joints, settings.substeps, device)
+        self._refresh()
+        self._read_state()
+
+    def step(self, joint_targets: Tensor) -> None:
+        gym, sim = self.simulation.gym, self.simulation.sim
+        self._send_resets()
+        self._targets.copy_(self._to_dofs(joint_targets - self._character.joint_rest))
+        targets = gymtorch.unwrap_tensor(self._targets)
+        succeed(gym.set_dof_position_target_tensor(sim, targets), "set_dof_position_target_tensor")
+        for substep in range(self.settings.substeps):
+            gym.simulate(sim)
+            if self.settings.device.type == "cpu":
+                gym.fetch_results(sim, True)
+            gym.refresh_dof_force_tensor(sim)
+            self.state.joint_torque[:, substep] = self._to_joints(self._torques)
+        self._refresh()
+        self._read_state()
+
+    def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
+        """Queued, since each setter may be called only once between two steps.
+
+        Isaac Gym's body poses stay stale until it next simulates, so these are our own.
+        """
+        c, state = coordinates, self.state
+        poses = body_poses(self._character, c.root_pos, c.root_quat, c.joint_pos)
+        olds = (*state.coordinates.tensors(), state.body_pos, state.body_quat)
+        for old, new in zip(olds, (*c.tensors(), *poses)):
+            old.copy_(torch.where(_rows(mask, old), new, old))
+        for old in (state.ground_force, state.joint_torque, state.broken):
+            old.masked_fill_(_rows(mask, old), 0)
+        self._queued |= mask
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self.simulation.gym.destroy_sim(self.simulation.sim)
+
+    def _to_dofs(self, values: Tensor) -> Tensor:
+        return values.index_select(1, self._joint_of_dof)
+
+    def _to_joints(self, values: Tensor) -> Tensor:
+        return values.index_select(1, self._dof_of_joint)
+
+    def _swing(self, root_quat: Tensor, root_ang_vel: Tensor) -> Tensor:
+        """The velocity of the root's centre of mass, less that of its origin."""
+        lever = rotations.rotate(root_quat, self._character.body_com[0])
+        return torch.cross(root_ang_vel, lever, dim=-1)
+
+    def _refresh(self) -> None:
+        gym, sim = self.simulation.gym, self.simulation.sim
+        gym.refresh_actor_root_state_tensor(sim)
+        gym.refresh_dof_state_tensor(sim)
+        gym.refresh_rigid_body_state_tensor(sim)
+        gym.refresh_net_contact_force_tensor(sim)
+
+    def _read_state(self) -> None:
+        character, state, c = self._character, self.state, self.state.coordinates
+        origins = self.simulation.origins
+        c.root_pos.copy_(self._roots[:, :3] - origins)
+        c.root_quat.copy_(self._roots[:, 3:7].roll(1, -1))
+        c.root_ang_vel.copy_(self._roots[:, 10:])
+        c.root_vel.copy_(self._roots[:, 7:10] - self._swing(c.root_quat, c.root_ang_vel))
+        c.joint_pos.copy_(self._to_joints(self._dofs[..., 0]) + character.joint_rest)
+        c.joint_vel.copy_(self._to_joints(self._dofs[..., 1]))
+        state.broken.copy_(~c.pack().isfinite().all(-1))
+
+        links = self._links.index_select(1, self._link_of_body)
+        state.body_quat.copy_(links[..., 3:7].roll(1, -1))
+        to_origin = rotations.rotate(state.body_quat, character.links.body_origin)
+        state.body_pos.copy_(links[..., :3] - origins[:, None] + to_origin)
+
+        # The force on a body includes that of the character's other limbs. Only on a body that is
+        # at the ground do we take it for the ground's.
+        heights = ball_bottoms(character, state.body_pos, state.body_quat)[..., 2]
+        low = torch.zeros_like(state.ground_force)
+        low.index_add_(1, character.ball_body, (heights < CONTACT_OFFSET).float())
+        upward = self._contacts[..., 2].index_select(1, self._link_of_body).clamp(min=0)
+        state.ground_force.copy_(upward * (low > 0))
+
+    def _send_resets(self) -> None:
+        """The setters need a count, which is the one value that a step reads from the device."""
+        self._reset_ids = self._queued.nonzero()[:, 0].int().contiguous()
+        if not len(self._reset_ids):
+            return
+        self._queued.zero_()
+        # Whole tensors go to the setters, which read only the indexed actors' rows.
+        c, gym, sim = self.state.coordinates, self.simulation.gym, self.simulation.sim
+        self._roots[:, :3] = c.root_pos + self.simulation.origins
+        self._roots[:, 3:7] = c.root_quat.roll(-1, -1)
+        self._roots[:, 7:10] = c.root_vel + self._swing(c.root_quat, c.root_ang_vel)
+        self._roots[:, 10:] = c.root_ang_vel
+        self._dofs[..., 0] = self._to_dofs(c.joint_pos - self._character.joint_rest)
+        self._dofs[..., 1] = self._to_dofs(c.joint_vel)
+        roots, dofs = (
+            gymtorch.unwrap_tensor(self._roots),
+            gymtorch.unwrap_tensor(self._dofs.view(-1, 2)),
+        )
+        ids, count = gymtorch.unwrap_tensor(self._reset_ids), len(self._reset_ids)
+        succeed(
+            gym.set_actor_root_state_tensor_indexed(sim, roots, ids, count), "root state setter"
+        )
+        succeed(gym.set_dof_state_tensor_indexed(sim, dofs, ids, count), "DOF state setter")
+
+
+def _rows(mask: Tensor, like: Tensor) -> Tensor:
+    return mask.view(-1, *[1] * (like.dim() - 1))

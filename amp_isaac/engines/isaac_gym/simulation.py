@@ -1,0 +1,172 @@
+"""Builds the Isaac Gym simulation, in its required order: sim, ground, asset, actors, prepare."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+from isaacgym import gymapi
+
+from amp_isaac.character.model import Character, compile_model
+from amp_isaac.engines.base import EngineSettings
+from amp_isaac.engines.isaac_gym import asset as mjcf
+from amp_isaac.errors import EngineError
+
+CONTACT_OFFSET = 0.02  # metres: shapes this close are in contact
+_MAX_SPIN = 100.0  # rad/s
+_SPACING = 3.0  # metres. Worlds never collide, but PhysX pays for each pair that overlaps.
+
+
+def succeed(result: object, call: str) -> None:
+    """Isaac Gym reports a failure by returning False or None."""
+    if not result:
+        raise EngineError(f"Isaac Gym's {call} failed; its own message is above")
+
+
+def sim_params(settings: EngineSettings) -> gymapi.SimParams:
+    params = gymapi.SimParams()
+    params.dt, params.substeps = 1 / settings.physics_hz, 1
+    params.up_axis, params.gravity = gymapi.UP_AXIS_Z, gymapi.Vec3(0.0, 0.0, -9.81)
+    params.use_gpu_pipeline = params.physx.use_gpu = settings.device.type == "cuda"
+    physx = params.physx
+    physx.num_threads = settings.threads
+    physx.solver_type = 1  # TGS
+    physx.num_position_iterations, physx.num_velocity_iterations = 4, 0
+    physx.contact_offset, physx.rest_offset = CONTACT_OFFSET, 0.0
+    physx.bounce_threshold_velocity, physx.max_depenetration_velocity = 0.2, 10.0
+    physx.contact_collection = gymapi.CC_LAST_SUBSTEP
+    # Room for every character to lie on the ground at once.
+    physx.max_gpu_contact_pairs = max(2**20, 2048 * settings.num_envs)
+    physx.default_buffer_size_multiplier = 5.0
+    return params
+
+
+class Simulation:
+    """One actor in each env, so an env's index is its actor's sim-wide index."""
+
+    def __init__(self, character: Character, settings: EngineSettings) -> None:
+        self._character, self._graphics = character, settings.graphics
+        model = compile_model(character.source)
+        text, self._filters = mjcf.write_mjcf(character, model), mjcf.collision_filters(model)
+
+        self.gym: gymapi.Gym = gymapi.acquire_gym()
+        index = settings.device.index or 0
+        graphics = index if settings.graphics else -1
+        self.sim = self.gym.create_sim(index, graphics, gymapi.SIM_PHYSX, sim_params(settings))
+        succeed(self.sim is not None, "create_sim")
+        self._add_ground()
+        asset = self._load_asset(text)
+
+        # Where each of our joints and bodies is in Isaac Gym's order, which is not the file's.
+        dofs, links = (
+            self.gym.get_asset_dof_names(asset),
+            self.gym.get_asset_rigid_body_names(asset),
+        )
+        missing = {*character.joint_names} - {*dofs} | {*character.body_names} - {*links}
+        if missing or len(dofs) != len(character.joint_names):
+            raise EngineError(
+                f"Isaac Gym changed the character's joints or bodies: {sorted(missing)}"
+            )
+        self.dof_of_joint = [dofs.index(name) for name in character.joint_names]
+        self.link_of_body = [links.index(name) for name in character.body_names]
+
+        columns, number = math.ceil(math.sqrt(settings.num_envs)), np.arange(settings.num_envs)
+        grid = _SPACING * np.stack([number % columns, number // columns, 0 * number], -1)
+        self.origins = torch.tensor(grid, dtype=torch.float32, device=settings.device)
+        drives = self._drive_properties(asset, model)
+        self.envs = [
+            self._add_actor(i, at, columns, asset, drives, model) for i, at in enumerate(grid)
+        ]
+        self._check_inertias(model)
+        succeed(self.gym.prepare_sim(self.sim), "prepare_sim")
+
+    def _add_ground(self) -> None:
+        plane = gymapi.PlaneParams()
+        plane.normal = gymapi.Vec3(0.0, 0.0, 1.0)
+        plane.static_friction, plane.dynamic_friction, plane.restitution = 1.0, 1.0, 0.0
+        self.gym.add_ground(self.sim, plane)
+
+    def _load_asset(self, text: str) -> gymapi.Asset:
+        options = gymapi.AssetOptions()
+        options.angular_damping, options.linear_damping = 0.01, 0.0
+        options.max_angular_velocity = _MAX_SPIN
+        options.collapse_fixed_joints = False  # a welded hand is still one of our bodies
+        options.use_physx_armature = options.enable_gyroscopic_forces = True
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "character.xml").write_text(text, encoding="utf-8")
+            asset = self.gym.load_asset(self.sim, folder, "character.xml", options)
+        succeed(asset is not None, "load_asset")
+        return asset
+
+    def _drive_properties(self, asset: gymapi.Asset, model: mujoco.MjModel) -> Any:
+        character, properties = self._character, self.gym.get_asset_dof_properties(asset)
+        # Isaac Gym's angles are zero where the model is drawn.
+        limits = (character.joint_range - character.joint_rest[:, None]).numpy()
+        values = {
+            "driveMode": int(gymapi.DOF_MODE_POS),
+            "stiffness": character.stiffness.numpy(),
+            "damping": character.damping.numpy(),
+            "effort": character.torque_limit.numpy(),
+            "armature": model.dof_armature[6:],
+            "friction": 0.0,
+            "velocity": _MAX_SPIN,
+            "hasLimits": np.isfinite(limits[:, 0]),
+            "lower": np.nan_to_num(limits[:, 0]),
+            "upper": np.nan_to_num(limits[:, 1]),
+        }
+        for field, value in values.items():
+            properties[field][self.dof_of_joint] = value
+        return properties
+
+    def _add_actor(
+        self,
+        index: int,
+        origin: np.ndarray,
+        columns: int,
+        asset: gymapi.Asset,
+        drives: Any,
+        model: mujoco.MjModel,
+    ) -> gymapi.Env:
+        # An env has no size, so that its frame is the sim's. We spread the actors ourselves.
+        gym, zero = self.gym, gymapi.Vec3(0.0, 0.0, 0.0)
+        env, pose = gym.create_env(self.sim, zero, zero, columns), gymapi.Transform()
+        pose.p = gymapi.Vec3(float(origin[0]), float(origin[1]), float(model.qpos0[2]))
+        # Its own collision group keeps the others out, and filter 0 turns self-collision on.
+        actor = gym.create_actor(env, asset, pose, "character", index, 0, 0)
+        succeed(gym.set_actor_dof_properties(env, actor, drives), "set_actor_dof_properties")
+        succeed(gym.enable_actor_dof_force_sensors(env, actor), "enable_actor_dof_force_sensors")
+
+        shapes = gym.get_actor_rigid_shape_properties(env, actor)
+        spans = gym.get_actor_rigid_body_shape_indices(env, actor)
+        for body, link in enumerate(self.link_of_body):
+            for shape in shapes[spans[link].start : spans[link].start + spans[link].count]:
+                shape.filter, shape.friction, shape.restitution = self._filters[body], 1.0, 0.0
+            if self._graphics:
+                tint = gymapi.Vec3(*mjcf.colour(model, body))
+                gym.set_rigid_body_color(env, actor, link, gymapi.MESH_VISUAL, tint)
+        succeed(
+            gym.set_actor_rigid_shape_properties(env, actor, shapes),
+            "set_actor_rigid_shape_properties",
+        )
+        return env
+
+    def _check_inertias(self, model: mujoco.MjModel) -> None:
+        """An importer that worked masses out by itself would give another character, silently."""
+        character, loaded = (
+            self._character,
+            self.gym.get_actor_rigid_body_properties(self.envs[0], 0),
+        )
+        centres = (character.body_com + character.links.body_origin).numpy()
+        for body, link in enumerate(self.link_of_body):
+            mass, com = loaded[link].mass, loaded[link].com
+            wanted = [model.body_mass[body + 1] or mjcf.HELPER_MASS, *centres[body]]
+            if not np.allclose([mass, com.x, com.y, com.z], wanted, rtol=0.01, atol=0.002):
+                raise EngineError(
+                    f"Isaac Gym loaded {character.body_names[body]} with another mass or centre of "
+                    f"mass ({mass:.3f} kg at {com.x:.3f}, {com.y:.3f}, {com.z:.3f})"
+                )

@@ -1,0 +1,37 @@
+"""Lets training and evaluation share a simulator of which a process can have only one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from amp_isaac.engines.base import Engine
+from amp_isaac.state import Coordinates
+
+
+class FirstWorlds(Engine):
+    """The first worlds of an engine. A step moves the others too, so restart them before use."""
+
+    def __init__(self, whole: Engine, count: int) -> None:
+        super().__init__(whole.scene, replace(whole.settings, num_envs=count))
+        self._whole = whole
+        self.state = whole.state.map(lambda tensor: tensor[:count])
+
+    @property
+    def simulator(self) -> Engine:
+        return self._whole
+
+    def step(self, joint_targets: Tensor) -> None:
+        self._whole.step(self._padded(joint_targets))
+
+    def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
+        self._whole.set_state(self._padded(mask), coordinates.map(self._padded))
+
+    def close(self) -> None:
+        self._whole.close()
+
+    def _padded(self, rows: Tensor) -> Tensor:
+        padded = rows.new_zeros(self._whole.settings.num_envs, *rows.shape[1:])
+        padded[: len(rows)] = rows
+        return padded

@@ -1,0 +1,1 @@
+name: isaac_gym

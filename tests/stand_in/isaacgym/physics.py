@@ -1,0 +1,166 @@
+"""The stand-in's dynamics: one MuJoCo model, stepped through each env's state in turn."""
+
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from isaacgym import insist
+
+DOF_PROPERTIES = np.dtype(
+    [("hasLimits", "?"), ("lower", "f4"), ("upper", "f4"), ("driveMode", "i4")]
+    + [
+        (name, "f4")
+        for name in ("velocity", "effort", "stiffness", "damping", "friction", "armature")
+    ]
+)
+XYZW, WXYZ = [1, 2, 3, 0], [3, 0, 1, 2]
+
+
+class Asset:
+    def __init__(self, path):
+        self.xml = ElementTree.parse(path).getroot()
+        self.model = model = mujoco.MjModel.from_xml_path(path)
+        insist(model.body_jntnum.max() <= 1, "several hinges on one body load as a spherical joint")
+        insist(not model.jnt_pos.any(), "the importer moves a link's frame to its joint")
+        insist(not model.qpos0[7:].any(), "the importer ignores a joint's `ref`")
+        insist(
+            all(body.find("inertial") is not None for body in self.xml.iter("body")),
+            "a link needs mass",
+        )
+
+        def depth_first(body):  # siblings by name, not in the file's order
+            below = [b for b in range(2, model.nbody) if model.body_parentid[b] == body]
+            below.sort(key=lambda b: model.body(b).name)
+            return [body, *(b for child in below for b in depth_first(child))]
+
+        self.bodies = np.array(depth_first(1))  # MuJoCo's index of each of Isaac Gym's bodies
+        self.joints = np.array(
+            [model.body_jntadr[b] for b in self.bodies[1:] if model.body_jntnum[b]]
+        )
+        self.shapes = [np.flatnonzero(model.geom_bodyid == body) for body in self.bodies]
+
+
+class Worlds:
+    """Tensors go in and out in Isaac Gym's order and conventions."""
+
+    def __init__(self, asset, params, drives, filters, positions):
+        self.asset, self.period = asset, params.dt
+        self.model = model = self._compile(asset, filters)
+        model.opt.timestep, model.opt.gravity = params.dt, list(params.gravity)
+        self.data = mujoco.MjData(model)
+        self.qadr, self.vadr = model.jnt_qposadr[asset.joints], model.jnt_dofadr[asset.joints]
+        self.kp, self.kd, self.effort = (
+            drives[name].astype(float) for name in ("stiffness", "damping", "effort")
+        )
+        model.jnt_limited[asset.joints] = drives["hasLimits"]
+        model.jnt_range[asset.joints] = np.stack([drives["lower"], drives["upper"]], -1)
+        # An implicit drive is an explicit one that acts on this much more inertia.
+        self.drive_inertia = params.dt * (self.kd + params.dt * self.kp)
+        model.dof_armature[self.vadr] = drives["armature"] + self.drive_inertia
+        mujoco.mj_setConst(model, self.data)
+
+        count = len(positions)
+        self.qpos, self.qvel = np.tile(model.qpos0, (count, 1)), np.zeros((count, model.nv))
+        self.qpos[:, :3] = positions
+        self.qacc, self.contacts = np.zeros_like(self.qvel), np.zeros((count, model.nbody, 3))
+        self.targets, self.torques = np.zeros((2, count, len(asset.joints)))
+        self.simulated_qpos = (
+            self.qpos.copy()
+        )  # body states come from this, so a reset leaves them stale
+
+    @staticmethod
+    def _compile(asset, filters):
+        """PhysX's rule: only neighbouring links, and shapes that share a filter bit, are spared."""
+        root, model = ElementTree.fromstring(ElementTree.tostring(asset.xml)), asset.model
+        ElementTree.SubElement(root.find("worldbody"), "geom", type="plane", size="0 0 1")
+        ElementTree.SubElement(
+            ElementTree.SubElement(root, "option"), "flag", filterparent="disable"
+        )
+        contact = ElementTree.SubElement(root, "contact")
+        masks = dict(zip(np.concatenate(asset.shapes), filters))
+        for a, (body_a, shapes_a) in enumerate(zip(asset.bodies, asset.shapes)):
+            for body_b, shapes_b in zip(asset.bodies[a + 1 :], asset.shapes[a + 1 :]):
+                spared = all(masks[i] & masks[j] for i in shapes_a for j in shapes_b)
+                if spared or model.body_parentid[body_b] == body_a:
+                    names = {"body1": model.body(body_a).name, "body2": model.body(body_b).name}
+                    ElementTree.SubElement(contact, "exclude", names)
+        return mujoco.MjModel.from_xml_string(ElementTree.tostring(root, encoding="unicode"))
+
+    def simulate(self):
+        model, data = self.model, self.data
+        angle, speed = self.qpos[:, self.qadr], self.qvel[:, self.vadr]
+        wanted = self.kp * (self.targets - angle - self.period * speed) - self.kd * speed
+        forces = np.zeros_like(self.qvel)
+        forces[:, self.vadr] = wanted.clip(-self.effort, self.effort)
+        sound = (np.abs(np.concatenate([self.qpos, self.qvel, forces], -1)) < 1e6).all(-1)
+        self.qpos[~sound] = self.qvel[~sound] = np.nan  # PhysX does not restart a world
+        qpos, qvel, start, applied = data.qpos, data.qvel, data.qacc_warmstart, data.qfrc_applied
+        qacc, external = data.qacc, data.cfrc_ext[:, 3:]
+        for env in np.flatnonzero(sound):
+            qpos[:], qvel[:], start[:], applied[:] = (
+                self.qpos[env],
+                self.qvel[env],
+                self.qacc[env],
+                forces[env],
+            )
+            mujoco.mj_step(model, data)
+            mujoco.mj_rnePostConstraint(model, data)
+            self.qpos[env], self.qvel[env], self.qacc[env], self.contacts[env] = (
+                qpos,
+                qvel,
+                qacc,
+                external,
+            )
+        self.torques = forces[:, self.vadr] - self.drive_inertia * self.qacc[:, self.vadr]
+        self.simulated_qpos = self.qpos.copy()
+
+    def root_states(self):
+        turn = _rotation(self.qpos[:, 3:7][:, XYZW])
+        spin = turn.apply(self.qvel[:, 3:6])
+        at_centre = self.qvel[:, :3] + np.cross(spin, turn.apply(self.model.body_ipos[1]))
+        return np.concatenate([self.qpos[:, :3], self.qpos[:, 3:7][:, XYZW], at_centre, spin], -1)
+
+    def set_root_states(self, envs, rows):
+        rows = rows.astype(float)
+        turn = _rotation(rows[:, 3:7])
+        self.qpos[envs, :7] = np.concatenate([rows[:, :3], rows[:, 3:7][:, WXYZ]], -1)
+        self.qvel[envs, :3] = rows[:, 7:10] - np.cross(
+            rows[:, 10:], turn.apply(self.model.body_ipos[1])
+        )
+        self.qvel[envs, 3:6] = turn.inv().apply(rows[:, 10:])
+        self.qacc[envs] = 0
+
+    def dof_states(self):
+        return np.stack([self.qpos[:, self.qadr], self.qvel[:, self.vadr]], -1)
+
+    def set_dof_states(self, envs, rows):
+        self.qpos[envs[:, None], self.qadr], self.qvel[envs[:, None], self.vadr] = (
+            rows[..., 0],
+            rows[..., 1],
+        )
+
+    def body_states(self):
+        """Velocities are left as NaN, since nothing may come to rely on values we do not model."""
+        pos, quat = (
+            np.empty((len(self.qpos), self.model.nbody, 3)),
+            np.empty((len(self.qpos), self.model.nbody, 4)),
+        )
+        for env, qpos in enumerate(self.simulated_qpos):
+            self.data.qpos[:] = qpos
+            mujoco.mj_kinematics(self.model, self.data)
+            pos[env], quat[env] = self.data.xpos, self.data.xquat
+        rows = np.concatenate([pos, quat[..., XYZW], np.full((*pos.shape[:2], 6), np.nan)], -1)
+        return rows[:, self.asset.bodies]
+
+    def contact_forces(self):
+        """Net for each body, with self-contact."""
+        return self.contacts[:, self.asset.bodies]
+
+    def dof_forces(self):
+        return self.torques
+
+
+def _rotation(xyzw):
+    return Rotation.from_quat(np.nan_to_num(xyzw, nan=1.0))
