@@ -2,8 +2,9 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+ON_3_8 := -k "isaac_gym or test_formats or test_motion or test_prior"
 
-.PHONY: train play test lint format verify bench wheel
+.PHONY: train play test test-3.8 lint format verify bench wheel
 
 train: .venv/.base
 	$(BIN)/python train.py --headless $(ARGS)
@@ -13,6 +14,10 @@ play: .venv/.base
 
 test: .venv/.dev
 	$(BIN)/pytest $(ARGS)
+
+# Isaac Gym's Python, with the stand-in for Isaac Gym. It needs micromamba.
+test-3.8: .venv38/.done
+	OTHER_PYTHON=$(abspath $(BIN)/python) .venv38/bin/pytest $(or $(ARGS),$(ON_3_8))
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -42,4 +47,10 @@ wheel: .venv/.dev
 
 .venv/.dev: .venv/.base
 	$(BIN)/pip install --quiet -e ".[dev,gpu,mocap]"
+	touch $@
+
+# On 3.8 pip backtracks for minutes, and uv does not.
+.venv38/.done: .venv/.dev
+	micromamba create --quiet --yes --prefix ./.venv38 -c conda-forge python=3.8 "pytorch=2.4.*=cpu*"
+	$(BIN)/uv pip install --quiet --python .venv38/bin/python -e . pytest
 	touch $@

@@ -64,6 +64,10 @@ def test_the_humanoids_sides_mirror_each_other(humanoid):
             assert_close(humanoid.joint_range[joint], right if is_pitch else -right.flip(0))
 
 
+PAIR = """<worldbody><geom name="a" size="1 1"/><geom name="b" size="1 1"/></worldbody>
+<contact><pair geom1="a" geom2="b"/></contact>"""
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
@@ -74,6 +78,7 @@ def test_the_humanoids_sides_mirror_each_other(humanoid):
         ("humanoid.yaml", "model: humanoid.xml", "model: gone.xml", "gone.xml"),
         ("humanoid.xml", '<freejoint name="root"/>', "", "one free body"),
         ("humanoid.xml", 'name="left_knee" ', "", "needs a name"),
+        ("humanoid.xml", "</mujoco>", PAIR + "</mujoco>", "contact pairs"),
         ("humanoid.xml", "</worldbody>", "", "self-contained MJCF"),
     ],
 )

@@ -10,6 +10,7 @@ import torch
 from helpers import RunsCode
 
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
+from amp_isaac.viewing import video
 
 no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 
@@ -91,6 +92,22 @@ def test_a_checkpoint_with_wrong_contents(refusal, changes, message):
     torch.save({**data, **changes}, "bad.pth")
     assert message in refusal("eval", "bad.pth")
     assert not Path("ran").exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_formats_that_weights_only_has_not_always_covered(refusal):
+    torch.jit.save(torch.jit.script(torch.nn.Identity()), "script.pth")
+    assert "could run code" in refusal("eval", "script.pth")
+    torch.save({}, "old.pth", _use_new_zipfile_serialization=False)
+    with open("old.pth", "ab") as file:
+        file.write(find_checkpoint("humanoid_walk").read_bytes())
+    assert "could run code" in refusal("eval", "old.pth")
+
+
+def test_a_video_that_ffmpeg_fails_to_write_is_an_error(refusal, monkeypatch):
+    monkeypatch.setitem(video.ENCODINGS, ".mp4", ["-c:v", "missing"])
+    assert "ffmpeg failed" in refusal("record", "humanoid_walk", "-o", "a.mp4", "--seconds", "0.1")
+    assert list(Path().iterdir()) == []
 
 
 def test_a_policy_on_a_task_it_cannot_see(refusal):

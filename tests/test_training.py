@@ -124,6 +124,28 @@ def test_a_checkpoint_copied_out_of_its_run_resumes_in_a_new_one(cli):
     assert [row["iteration"] for row in rows("runs/walk_2")] == [3]
 
 
+@pytest.mark.parametrize("change", ["motion=sway.npz", "experiment=other", "task.max_speed=2"])
+def test_training_a_checkpoint_on_something_else_leaves_its_run_alone(cli, clip_file, change):
+    cli(*SMALL, "task=heading")
+    before = contents("runs/walk")
+    cli("train", "--headless", "checkpoint=runs/walk/nn/last.pth", "max_iterations=3", change)
+    assert contents("runs/walk") == before
+    (new,) = set(Path("runs").iterdir()) - {Path("runs/walk")}
+    assert [row["iteration"] for row in rows(new)] == [3]
+
+
+def test_a_resume_from_an_earlier_checkpoint_keeps_the_later_one(cli):
+    cli(*SMALL)
+    last = Path("runs/walk/nn/last.pth").read_bytes()
+    cli("train", "--headless", "checkpoint=runs/walk/nn/best.pth", "max_iterations=3")
+    assert Path("runs/walk/nn/last_1.pth").read_bytes() == last
+
+
+def test_a_run_that_diverges_says_so_and_saves_nothing(refusal):
+    assert "diverged" in refusal(*SMALL, "train.prior.learning_rate=1e30")
+    assert not list(Path("runs").rglob("*.pth"))
+
+
 def test_odd_characters_in_paths_stay_text(cli, clip_file):
     name = "my take (1), é=[${oc.env:HOME}] it's"
     clip_file.rename(f"{name}.npz")
