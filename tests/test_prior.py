@@ -71,7 +71,7 @@ def test_the_penalty_trains_the_weights():
 
 def test_the_penalty_weight_falls_geometrically():
     weights = [make_prior().penalty_weight(progress) for progress in (0, 0.5, 1)]
-    assert weights == pytest.approx([100, math.sqrt(1000), 10])
+    assert weights == pytest.approx([1000, 100, 10])
     assert make_prior(gradient_penalty=[8, 2]).penalty_weight(0.5) == pytest.approx(4)
 
 

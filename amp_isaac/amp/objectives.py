@@ -43,8 +43,9 @@ class Objective:
     penalty_weights: tuple[float, float]  # at the start of a run, and at its end
 
 
-# A strong penalty teaches balance quickly, and a weak one teaches detail.
+# A strong penalty teaches balance quickly, and a weak one teaches detail. Near a score of zero,
+# cross-entropy is least squares with 8 times the penalty.
 OBJECTIVES = {
-    "least_squares": Objective(least_squares_loss, least_squares_reward, (100.0, 10.0)),
-    "cross_entropy": Objective(cross_entropy_loss, cross_entropy_reward, (20.0, 2.0)),
+    "least_squares": Objective(least_squares_loss, least_squares_reward, (1000.0, 10.0)),
+    "cross_entropy": Objective(cross_entropy_loss, cross_entropy_reward, (125.0, 1.25)),
 }
