@@ -2,6 +2,7 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 ON_3_8 := -k "isaac_gym or test_formats or test_motion or test_prior"
 
 .PHONY: train play test test-3.8 lint format verify bench wheel
@@ -12,12 +13,13 @@ train: .venv/.base
 play: .venv/.base
 	$(BIN)/amp-isaac play $(or $(ARGS),humanoid_walk)
 
+test test-3.8: export OMP_NUM_THREADS = 1
 test: .venv/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
 # Isaac Gym's Python, with the stand-in for Isaac Gym. It needs micromamba.
 test-3.8: .venv38/.done
-	OTHER_PYTHON=$(abspath $(BIN)/python) .venv38/bin/pytest $(or $(ARGS),$(ON_3_8))
+	OTHER_PYTHON=$(abspath $(BIN)/python) .venv38/bin/pytest $(PARALLEL) $(or $(ARGS),$(ON_3_8))
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -52,5 +54,5 @@ wheel: .venv/.dev
 # On 3.8 pip backtracks for minutes, and uv does not.
 .venv38/.done: .venv/.dev
 	micromamba create --quiet --yes --prefix ./.venv38 -c conda-forge python=3.8 "pytorch=2.4.*=cpu*"
-	$(BIN)/uv pip install --quiet --python .venv38/bin/python -e . pytest
+	$(BIN)/uv pip install --quiet --python .venv38/bin/python -e . pytest pytest-xdist
 	touch $@

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,9 @@ _DATA = _PACKAGE if (_PACKAGE / "cfg").is_dir() else _PACKAGE.parent
 CONFIGS = _DATA / "cfg"
 CHARACTERS = _DATA / "assets" / "characters"
 POLICIES = _DATA / "assets" / "policies"
+REPORT = _DATA / "assets" / "report"
 MOTIONS = _DATA / "motions"
+SCRATCH_PREFIX = ".partial-"
 
 
 def bundled(folder: Path, suffix: str) -> dict[str, Path]:
@@ -22,11 +25,24 @@ def bundled(folder: Path, suffix: str) -> dict[str, Path]:
     return {path.stem: path for path in sorted(folder.glob(f"*{suffix}"))}
 
 
+def unused_folder(first: Path) -> Path:
+    """Make `first`, else `first_2`, and so on. Two processes never get the same one."""
+    first.parent.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count(1):
+        path = first if number == 1 else first.with_name(f"{first.name}_{number}")
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return path
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only once it is whole and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    scratch = path.with_name(f"{SCRATCH_PREFIX}{os.getpid()}-{path.name}")
     try:
         yield scratch
         with scratch.open("rb+") as file:

@@ -20,7 +20,7 @@ style_weight: null
 max_samples: null
 max_iterations: null
 
-num_envs: null # null: 256 on mujoco, and 4,096 on the others
+num_envs: null # for each process. null: 256 on mujoco, and 4,096 on the others
 seed: 42
 sim_device: auto # auto, cpu or cuda:N
 rl_device: auto # auto: the same as sim_device
@@ -32,5 +32,14 @@ engine:
 headless: false # train without a viewer
 test: false # play `checkpoint` instead of training
 checkpoint: null # without `test`, resume this checkpoint's run
+initial_weights: null # start a new run from this checkpoint's actor and critic
 experiment: null # the run's folder under runs/. null: the motion's name
 capture_video: false # save a video of each evaluation
+multi_gpu: false # one run on all the processes of torchrun, under which it is always on
+
+wandb_activate: false
+wandb_project: amp_isaac
+wandb_entity: null
+wandb_group: null
+wandb_name: null # null: the run's folder
+wandb_tags: []

@@ -1,4 +1,5 @@
 import importlib
+import os
 import sys
 
 import pytest
@@ -12,7 +13,18 @@ from amp_isaac.motion.formats import native
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
-    """Each test has its own working directory, the same random numbers and no display."""
+    """Each test has its own working directory, the same random numbers and no display.
+
+    wandb is offline, with its system monitor off, and keeps its files in that directory.
+    """
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    for part in ("STATS", "META", "MACHINE_INFO"):
+        monkeypatch.setenv(f"WANDB_X_DISABLE_{part}", "true")
+    for folder in ("CACHE", "CONFIG", "DATA"):
+        monkeypatch.setenv(f"WANDB_{folder}_DIR", str(tmp_path / "wandb_home"))
     monkeypatch.chdir(tmp_path)
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)

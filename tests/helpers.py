@@ -1,8 +1,10 @@
 """Small clips, characters and environments that tests build for themselves."""
 
 import importlib.util
+import json
 import math
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -21,6 +23,7 @@ ROOT = Path(__file__).resolve().parents[1]
 MOCAP = ROOT.parent / "shared" / "mocap"
 STAND_IN = ROOT / "tests" / "stand_in"
 CPU = torch.device("cpu")
+SMALL = ["train", "--headless", "num_envs=4", "max_iterations=2", "num_threads=1"]
 HEADING = {"name": "heading", "min_speed": 1.0, "max_speed": 5.0}
 
 needs_mocap = pytest.mark.skipif(not MOCAP.is_dir(), reason="no third-party clips")
@@ -73,6 +76,32 @@ def copy_of_checkout(destination):
     """A build leaves files in its source folder, so tests build from a copy."""
     junk = shutil.ignore_patterns(".*", "runs", "build", "dist", "*.egg-info", "__pycache__")
     return shutil.copytree(ROOT, destination, ignore=junk)
+
+
+def rows(run):
+    return [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
+
+
+def leaves(value, name=""):
+    """Nested dicts and lists as one flat dict."""
+    if not isinstance(value, (dict, list)):
+        return {name: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {k: v for key, item in items for k, v in leaves(item, f"{name}/{key}").items()}
+
+
+def assert_identical(first, second):
+    first, second = leaves(first), leaves(second)
+    assert first.keys() == second.keys()
+    for name, value in first.items():
+        same = torch.equal if isinstance(value, torch.Tensor) else lambda a, b: a == b
+        assert same(value, second[name]), name
+
+
+def wait_until(condition, process):
+    while not condition():
+        assert process.poll() is None, "the process ended early"
+        time.sleep(0.02)
 
 
 class RunsCode:

@@ -7,6 +7,7 @@ from rl_games.algos_torch.a2c_continuous import A2CAgent
 from torch.testing import assert_close
 
 from amp_isaac.cli.compose import compose
+from amp_isaac.env.features import described_features
 from amp_isaac.rlgames.player import mean_policy
 from amp_isaac.rlgames.plugin import make_agent, make_player
 
@@ -106,6 +107,14 @@ def test_minibatches_are_shuffled_in_each_epoch(build):
     first, second = (torch.cat([batch["returns"] for batch in agent.dataset]) for _ in range(2))
     assert not torch.equal(first, second)
     assert torch.equal(first.sort(0).values, second.sort(0).values)
+
+
+def test_the_discriminator_sees_the_root_velocity_weighted(build, humanoid):
+    normalizer = build().prior.normalizer
+    one_deviation = normalizer(normalizer.mean + (normalizer.variance + 1e-4).sqrt())
+    names = [feature.name for feature in described_features(humanoid)]
+    wanted = [3.0 if name.startswith("root velocity") else 1.0 for name in names]
+    assert one_deviation.tolist() == pytest.approx(wanted, rel=1e-4)
 
 
 def test_a_longer_window_reaches_the_discriminator(build):

@@ -9,7 +9,7 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms
 from amp_isaac.cli.compose import compose
 from amp_isaac.engines.contract import at_rest, random_coordinates
-from amp_isaac.env.features import feature_names, features
+from amp_isaac.env.features import described_features, features
 from amp_isaac.env.reference import Reference
 from amp_isaac.motion.clip import Clip
 from amp_isaac.state import Coordinates
@@ -23,13 +23,14 @@ def test_features_by_hand(humanoid):
     c.root_quat.copy_(rotations.from_yaw(torch.tensor(math.pi / 2)))  # facing +y
     c.root_vel[0, 1], c.root_ang_vel[0, 0], c.joint_vel[0, 0] = 2, 3, 4
     keys = torch.tensor([0.0, 0.5, 0.2]).expand(1, 4, 3)
-    names = feature_names(humanoid)
+    names = [feature.name for feature in described_features(humanoid)]
     named = dict(zip(names, features(c, keys)[0].tolist()))
     expected = dict.fromkeys(names, 0.0)
-    expected.update({"root height": 0.9, "gravity direction z": -1, "root velocity x": 2})
-    expected.update({"root angular velocity y": -3, "waist_y velocity": 4})
-    for body in ("left_hand", "right_hand", "left_foot", "right_foot"):
-        expected.update({f"{body} position x": 0.5, f"{body} position z": -0.7})
+    expected.update({"root height": 0.9, "gravity direction (up)": -1})
+    expected.update({"root angular velocity (pitch)": -3, "waist y velocity": 4})
+    expected["root velocity (forward)"] = 2
+    for body in ("left hand", "right hand", "left foot", "right foot"):
+        expected.update({f"{body} position (forward)": 0.5, f"{body} position (up)": -0.7})
     assert len(named) == features(c, keys).shape[1] == 78
     assert named == pytest.approx(expected, abs=1e-5)
 

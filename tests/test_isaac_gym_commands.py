@@ -12,7 +12,6 @@ import pytest
 import torch
 from helpers import MOCAP, ROOT, STAND_IN, needs_mocap
 
-from amp_isaac.cli.main import main
 from amp_isaac.engines import build_supports, checked_device
 from amp_isaac.errors import EngineError
 from amp_isaac.run.checkpoint import load_checkpoint
@@ -84,9 +83,9 @@ def test_humanoid_walk_plays_with_a_following_camera_a_pause_and_a_clean_quit(cl
 
 
 @on_stand_in
-def test_training_shows_the_goal_and_saves_when_the_viewer_closes(gym, display):
+def test_training_shows_the_goal_and_saves_when_the_viewer_closes(cli, gym, display):
     gym.script = {20: "close"}
-    assert main(["train", *SMALL, "max_iterations=50", "task=heading"]) == 130
+    cli("train", *SMALL, "max_iterations=50", "task=heading")
     assert len(gym.sim.viewer.frames) == 20
     for frame in gym.sim.viewer.frames:
         assert len(frame.lines) >= 3

@@ -1,27 +1,18 @@
 """`train`, and the run folder that it leaves."""
 
-import json
 import shutil
-import signal
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from helpers import ROOT
+from helpers import SMALL, rows
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from amp_isaac.run import training
 from amp_isaac.run.checkpoint import load_checkpoint
-
-SMALL = ["train", "--headless", "num_envs=4", "max_iterations=2", "num_threads=1"]
-
-
-def rows(run):
-    return [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
+from amp_isaac.run.setup import Setup
+from amp_isaac.viewing import video
 
 
 def contents(folder):
@@ -102,15 +93,20 @@ def test_a_resume_continues_in_its_folder_with_its_settings(cli, refusal, clip_f
     assert [row["ppo/learning_rate"] for row in log] == pytest.approx(
         [3e-4 * 1.5**n for n in (1, 2, 3, 4)]
     )
-    assert [row["ppo/action_noise"] for row in log] == pytest.approx([0.15, 0.115, 0.08, 0.08])
+
+
+def test_schedules_span_the_budget_and_never_turn_back(cli, monkeypatch):
+    monkeypatch.setattr("amp_isaac.run.training._SHORTEST_SCHEDULE", 1)
+    cli(*SMALL)
+    cli("train", "--headless", "checkpoint=runs/walk/nn/last.pth", "max_iterations=4")
+    noise = [row["ppo/action_noise"] for row in rows("runs/walk")]
+    assert noise == pytest.approx([0.15, 0.115, 0.08, 0.08])
 
 
 def test_best_is_replaced_only_by_a_better_policy_even_after_a_resume(cli, monkeypatch):
     scores = iter([0.2, 0.5, 0.3, 0.4])
-    measure = training.Setup.measure
-    monkeypatch.setattr(
-        training.Setup, "measure", lambda *a: {**measure(*a), "task_return": next(scores)}
-    )
+    measure = Setup.measure
+    monkeypatch.setattr(Setup, "measure", lambda *a: {**measure(*a), "task_return": next(scores)})
     cli(*SMALL, "max_iterations=3", "train.eval_every=1")
     cli("train", "--headless", "checkpoint=runs/walk/nn/last.pth", "max_iterations=4")
     saved = [load_checkpoint(Path(f"runs/walk/nn/{name}.pth")).samples for name in ("best", "last")]
@@ -139,6 +135,7 @@ def test_a_resume_from_an_earlier_checkpoint_keeps_the_later_one(cli):
     last = Path("runs/walk/nn/last.pth").read_bytes()
     cli("train", "--headless", "checkpoint=runs/walk/nn/best.pth", "max_iterations=3")
     assert Path("runs/walk/nn/last_1.pth").read_bytes() == last
+    assert Path("runs/walk/nn/last_1.jsonl").read_text().count("\n") == 2
 
 
 def test_a_run_that_diverges_says_so_and_saves_nothing(refusal):
@@ -176,21 +173,16 @@ def test_a_users_own_task_loads_by_its_dotted_path_but_not_from_a_checkpoint(
     assert "task_return" in cli("eval", "runs/walk/nn/best.pth", "task=my_task.Constant").out
 
 
-def test_train_py_saves_on_ctrl_c():
-    command = [
-        sys.executable,
-        ROOT / "train.py",
-        "--headless",
-        "num_envs=4",
-        "train.save_every=99999",
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and not Path("runs/walk/metrics.jsonl").exists():
-            time.sleep(0.1)
-        process.send_signal(signal.SIGINT)
-        printed = process.communicate()[1]
-    assert process.returncode == 130
-    assert "Traceback" not in printed
-    assert (
-        load_checkpoint(Path("runs/walk/nn/last.pth")).samples == rows("runs/walk")[-1]["samples"]
-    )
+def test_a_failed_video_does_not_end_training(cli, monkeypatch):
+    monkeypatch.setitem(video.ENCODINGS, ".mp4", ["-c:v", "missing"])
+    assert "goes on without this video" in cli(*SMALL, "capture_video=True").err
+    assert load_checkpoint(Path("runs/walk/nn/last.pth")).samples == 128
+
+
+@pytest.mark.parametrize("task", ["imitate", "heading"])
+def test_initial_weights_start_a_new_run_that_already_walks(cli, task):
+    frozen = ["max_iterations=1", "train.actor_learning_rate=1e-12"]
+    cli(*SMALL, *frozen, "initial_weights=humanoid_walk", f"task={task}")
+    (row,) = rows("runs/walk")
+    assert (row["iteration"], row["samples"], row["ppo/action_noise"]) == (1, 64, 0.15)
+    assert row["eval/survival"] >= 0.95

@@ -18,6 +18,7 @@ def train(cli):
 
     def train(*overrides):
         cli("train", "--headless", "experiment=run", *overrides)
+        assert json.loads(Path("runs/run/diagnosis.json").read_text())["cause"] is None
         return lambda *more: json.loads(cli("eval", "runs/run/nn/best.pth", "--json", *more).out)
 
     return train

@@ -9,6 +9,7 @@ from typing import List, Optional
 import torch
 from torch import Tensor, nn
 
+from amp_isaac import ranks
 from amp_isaac.amp.discriminator import Normalizer, discriminator
 from amp_isaac.amp.objectives import OBJECTIVES, gradient_penalty
 from amp_isaac.amp.replay import ReplayBuffer, draw
@@ -31,6 +32,7 @@ class PriorConfig:
     batch_size: int
     replay_size: int
     gradient_penalty: Optional[List[float]]
+    root_velocity_weight: float
 
     def __post_init__(self) -> None:
         at = "train.prior."
@@ -46,20 +48,27 @@ class PriorConfig:
         require_positive(
             self, at, "hidden", "learning_rate", "steps", "replay_size", "gradient_penalty"
         )
+        require_positive(self, at, "root_velocity_weight")
 
 
 class Prior(nn.Module):
     """Windows are [..., window, features]. `sample_reference(n)` draws n from the clips."""
 
-    def __init__(self, config: PriorConfig, sample_reference: Callable[[int], Tensor]) -> None:
+    def __init__(
+        self,
+        config: PriorConfig,
+        sample_reference: Callable[[int], Tensor],
+        feature_weights: Tensor | None = None,
+    ) -> None:
         super().__init__()
         self.config, self.sample_reference = config, sample_reference
         self.objective = OBJECTIVES[config.objective]
         reference = sample_reference(_NORMALIZER_SAMPLES)
         self.window_shape = reference.shape[1:]
-        self.normalizer = Normalizer(reference.shape[-1])
+        self.normalizer = Normalizer(reference.shape[-1], feature_weights)
         self.discriminator = discriminator(self.window_shape.numel(), config.hidden)
         self.to(reference.device)
+        ranks.copy_first_(self)
         self.normalizer.update(reference)
         self.optimizer = torch.optim.AdamW(self.parameters(), config.learning_rate, fused=True)
         self.replay = ReplayBuffer(config.replay_size, self.window_shape, reference.device)
@@ -105,5 +114,6 @@ class Prior(nn.Module):
             )
             self.optimizer.zero_grad()
             loss.backward()
+            ranks.average_([p.grad for p in self.parameters() if p.grad is not None])
             self.optimizer.step()
         return figures

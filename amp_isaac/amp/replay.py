@@ -30,5 +30,12 @@ class ReplayBuffer:
         self._windows[slots % capacity] = windows
         self._stored += len(windows)
 
+    def snapshot(self) -> dict[str, Tensor]:
+        return {"windows": self._windows[: len(self)], "stored": torch.tensor(self._stored)}
+
+    def restore(self, snapshot: dict[str, Tensor]) -> None:
+        self._stored = int(snapshot["stored"])
+        self._windows[: len(self)] = snapshot["windows"]
+
     def sample(self, count: int) -> Tensor:
         return draw(self._windows[: len(self)], count)

@@ -68,8 +68,8 @@ class Character:
         drives = [self._drive(joint) for joint in self.joint_names]
         self.stiffness, self.damping, self.torque_limit = array(list(zip(*drives)))
 
-        # Collision shapes as balls: [balls] body indices, [balls, 3] centres and [balls] radii.
-        bodies, centres, radii = zip(*_collision_balls(model))
+        # Collision shapes as balls: the geom and the body of each, [balls, 3] centres, and radii.
+        self.ball_shape, bodies, centres, radii = zip(*_collision_balls(model))
         self.ball_body = torch.tensor(bodies, device=device)
         self.ball_centre, self.ball_radius = array(centres), array(radii)
 
@@ -148,7 +148,7 @@ def compile_model(source: CharacterSource) -> mujoco.MjModel:
     return model
 
 
-def _collision_balls(model: mujoco.MjModel) -> list[tuple[int, np.ndarray, float]]:
+def _collision_balls(model: mujoco.MjModel) -> list[tuple[int, int, np.ndarray, float]]:
     """Balls whose hull is each shape: exact for spheres, capsules and boxes, else its box."""
     balls = []
     for geom in range(model.ngeom):
@@ -166,5 +166,5 @@ def _collision_balls(model: mujoco.MjModel) -> list[tuple[int, np.ndarray, float
         matrix = np.zeros(9)
         mujoco.mju_quat2Mat(matrix, model.geom_quat[geom])
         points = points @ matrix.reshape(3, 3).T + model.geom_pos[geom]
-        balls += [(body, point, float(radius)) for point in points]
+        balls += [(geom, body, point, float(radius)) for point in points]
     return balls

@@ -1,4 +1,4 @@
-"""`train`, `play`, `eval` and `record`."""
+"""`train`, `play`, `eval`, `record` and `report`."""
 
 from __future__ import annotations
 
@@ -11,28 +11,32 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
+from amp_isaac import ranks
 from amp_isaac.cli.compose import compose, given, typed_keys
+from amp_isaac.cli.multirun import multirun
 from amp_isaac.cli.streams import stdout_to_stderr
 from amp_isaac.errors import ConfigError, UserError, require
 from amp_isaac.evaluation.metrics import EPISODES
 from amp_isaac.evaluation.recording import as_clip, one_cycle
 from amp_isaac.evaluation.rollout import SEED, run_episodes
 from amp_isaac.motion.formats import native
+from amp_isaac.run import training
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
+from amp_isaac.run.folder import RunFolder
 from amp_isaac.run.setup import Setup
-from amp_isaac.run.training import Trainer
 from amp_isaac.viewing import live, video
 
 _log = logging.getLogger(__name__)
 _MAX_RECORD_SECONDS = 3600
+_MODE_KEYS = ("test", "headless", "checkpoint", "multi_gpu")
 
 
-def train(options: Namespace, overrides: list[str]) -> None:
+def train(options: Namespace, overrides: list[str]) -> int:
+    if options.multirun:
+        return multirun(overrides)
     if options.headless:
         overrides = [*overrides, "headless=True"]
-    launch = compose(
-        [o for o in overrides if o.split("=")[0] in ("test", "headless", "checkpoint")]
-    )
+    launch = compose([o for o in overrides if o.split("=")[0] in _MODE_KEYS])
     if launch.test:
         if not launch.checkpoint:
             raise ConfigError("test=True needs checkpoint=<a file, or a shipped policy's name>")
@@ -40,15 +44,26 @@ def train(options: Namespace, overrides: list[str]) -> None:
             raise ConfigError("capture_video is for training. For a video, use `amp-isaac record`")
         shown = Namespace(policy=launch.checkpoint, json=False, browser=False, seconds=math.inf)
         (evaluate if launch.headless else play)(shown, overrides)
-    elif launch.checkpoint:
-        path = find_checkpoint(launch.checkpoint)
-        checkpoint = load_checkpoint(path)
-        if given(overrides, "max_samples") or given(overrides, "max_iterations"):
-            overrides = ["max_samples=null", "max_iterations=null", *overrides]  # a new budget
-        config = compose(overrides, checkpoint.config)
-        Trainer(Setup(config, checkpoint, typed_keys(overrides)), path).run()
-    else:
-        Trainer(Setup(compose(overrides))).run()
+        return 0
+    if ranks.launched("WORLD_SIZE", 1) > 1:
+        overrides = [*overrides, "multi_gpu=True"]
+        if ranks.launched("RANK", 0):
+            logging.getLogger("amp_isaac").setLevel(logging.ERROR)
+    elif launch.multi_gpu and "MASTER_PORT" not in os.environ:
+        raise ConfigError(
+            "multi_gpu=True needs a process for each GPU: torchrun --nproc_per_node=N train.py ..."
+        )
+    if not launch.checkpoint:
+        return training.train(Setup(compose(overrides)))
+    path = find_checkpoint(launch.checkpoint)
+    checkpoint = load_checkpoint(path)
+    if given(overrides, "max_samples") or given(overrides, "max_iterations"):
+        overrides = ["max_samples=null", "max_iterations=null", *overrides]  # a new budget
+    stored = checkpoint.config
+    if RunFolder.holding(path) is None:  # it may be a stranger's, and so may its wandb account
+        stored = {key: value for key, value in stored.items() if not key.startswith("wandb_")}
+    config = compose(overrides, stored)
+    return training.train(Setup(config, checkpoint, typed_keys(overrides)), path)
 
 
 def play(options: Namespace, overrides: list[str]) -> None:
@@ -100,6 +115,17 @@ def record(options: Namespace, overrides: list[str]) -> None:
         native.write(path, one_cycle(clip) if options.loop else clip, setup.character)
     else:
         video.write_video(path, env, rollout)
+    _log.info("Wrote %s", path)
+
+
+def report(options: Namespace, more_runs: list[str]) -> None:
+    from amp_isaac.report import page  # matplotlib is slow to import
+
+    path = Path(os.path.expanduser(options.output))
+    require(path.suffix.lower() in (".html", ".htm"), "--output", path, "an .html file")
+    if path.exists() and not (options.force or page.is_report(path)):
+        raise UserError(f"{path} exists, and is not a report. To replace it, add --force")
+    page.write_report([*options.runs, *map(Path, more_runs)], path)
     _log.info("Wrote %s", path)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import hydra
@@ -16,11 +16,12 @@ from omegaconf.errors import OmegaConfBaseException
 
 from amp_isaac import files
 from amp_isaac.errors import CheckpointError, ConfigError, one_line, require
-from amp_isaac.run.config import Config
+from amp_isaac.run.config import Config, dotted
 from amp_isaac.tasks import task_names
 
 _GROUPS = ("task", "engine", "train", "recipe")
-_TEXT_KEYS = ("character", "motion", "checkpoint", "experiment")
+_WANDB_NAMES = ("wandb_project", "wandb_entity", "wandb_group", "wandb_name")
+TEXT_KEYS = ("character", "motion", "checkpoint", "initial_weights", "experiment", *_WANDB_NAMES)
 _COUNT_KEYS = ("max_samples", "max_iterations")
 # These describe one launch on one machine, so a checkpoint does not pass them on.
 _LAUNCH_KEYS = (
@@ -30,7 +31,9 @@ _LAUNCH_KEYS = (
     "headless",
     "test",
     "checkpoint",
+    "initial_weights",
     "experiment",
+    "multi_gpu",
 )
 
 
@@ -84,7 +87,9 @@ def _prepare(override: str) -> str:
     if "=" not in override or override.startswith(("-", "~")):
         raise ConfigError(f"cannot read {override!r}: settings are written as key=value")
     key, value = _split(override)
-    if key in _TEXT_KEYS and value != "null":  # spaces, brackets and commas are part of a path
+    if value in ("null", "None") and key not in _GROUPS:  # a wandb sweep writes null as None
+        return f"{override.partition('=')[0]}=null"
+    if key in TEXT_KEYS:  # spaces, brackets and commas are part of a path
         return f"{key}={QuotedString(_literal(value), Quote.single).with_quotes()}"
     if key in _COUNT_KEYS and re.fullmatch(r"[\d.]+[eE]\+?\d{1,2}", value) and value.count(".") < 2:
         return f"{key}={round(float(value))}"
@@ -97,13 +102,8 @@ def _prepare(override: str) -> str:
     return override
 
 
-def _keys(node: Mapping[Any, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in node.items():
-        yield from _keys(value, f"{prefix}{key}.") if isinstance(value, dict) else [prefix + key]
-
-
 def _check_keys(base: DictConfig, overrides: Sequence[str]) -> None:
-    known = [*_GROUPS, *_keys(cast(dict, OmegaConf.to_container(base)))]
+    known = [*_GROUPS, *dotted(cast(dict, OmegaConf.to_container(base)))]
     for override in overrides:
         key, _ = _split(override)
         if key not in known and not (override.startswith("+") and key.startswith("task.")):

@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return doctor(options.engine, options.rig, overrides)
         from amp_isaac.cli import commands  # slow, so not before --help
 
-        getattr(commands, options.run)(options, overrides)
+        return getattr(commands, options.run)(options, overrides) or 0
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -44,7 +44,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0
 
 
 def _seconds(text: str) -> float:
@@ -73,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
 
     train = command("train", "train", "train a policy")
     train.add_argument("--headless", action="store_true", help="open no viewer")
+    train.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b,c")
     settings = (files.CONFIGS / "config.yaml").read_text("utf-8")
     learner = (files.CONFIGS / "train" / "default.yaml").read_text("utf-8")
     train.epilog = f"{settings}\ntrain:\n{textwrap.indent(learner, '  ')}".replace("%", "%%")
@@ -89,6 +89,12 @@ def _parser() -> argparse.ArgumentParser:
     record.add_argument("--seconds", type=_seconds, default=10.0, help="default: 10")
     record.add_argument("--loop", action="store_true", help="keep one cycle, as a looping .npz")
     record.add_argument("--force", action="store_true", help="replace the output if it exists")
+
+    report = commands.add_parser("report", help="write one HTML page about runs")
+    report.set_defaults(run="report")
+    report.add_argument("runs", nargs="+", type=Path, help="run folders, such as runs/walk")
+    report.add_argument("-o", "--output", type=Path, required=True, help="an .html file")
+    report.add_argument("--force", action="store_true", help="replace a file that is no report")
 
     doctor = commands.add_parser("doctor", help="check this installation", allow_abbrev=False)
     doctor.add_argument("--engine", help="run the engine contract's checks on this engine")

@@ -53,6 +53,13 @@ class Engine(ABC):
     def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
         """Restart the worlds in `mask` [envs], whatever they held, from `coordinates`."""
 
+    def snapshot(self) -> Tensor:
+        """Every world's state. An engine that can add its solver's own makes a resume exact."""
+        return self.state.coordinates.pack()
+
+    def restore(self, snapshot: Tensor) -> None:
+        self.set_state(torch.ones_like(self.state.broken), Coordinates.unpack(snapshot))
+
     @abstractmethod
     def close(self) -> None:
         """Release the simulator. The engine cannot be used afterwards."""

@@ -75,6 +75,14 @@ class MujocoEngine(Engine):
         for tensor in (self.state.ground_force, self.state.joint_torque, self.state.broken):
             tensor.numpy()[ids] = 0
 
+    def snapshot(self) -> Tensor:
+        return torch.tensor(self._batch.state)
+
+    def restore(self, snapshot: Tensor) -> None:
+        self._batch.state[:] = snapshot.numpy()
+        self._batch.forward(stage=_POSITIONS)
+        self._read_poses()
+
     def close(self) -> None:
         del self._batch
 

@@ -17,6 +17,8 @@ from amp_isaac.tasks import TaskContext, make_task
 from amp_isaac.world.scene import CONTROL_HZ
 
 _RETRY_STEPS = 2 * CONTROL_HZ  # a later fall is not the fault of the start
+_ABSURD = 1e4  # a feature this large is on its way to infinity, and would ruin a normaliser
+_EPISODE_TENSORS = ("start_rows", "_window", "_age")
 
 
 @dataclass(frozen=True)
@@ -88,13 +90,14 @@ class Environment:
         """Advance, restart the episodes that ended, and return the observations to act on."""
         transition = self.advance(joint_targets)
         draws = torch.rand(self.num_envs, generator=self.generator, device=self.device)
-        retry = transition.failed & (self._age <= _RETRY_STEPS) & (draws < self.retry_chance)
+        fell_soon = transition.failed & ~transition.broken & (self._age <= _RETRY_STEPS)
+        retry = fell_soon & (draws < self.retry_chance)
         return self._restart(transition.done, retry), transition
 
     def advance(self, joint_targets: Tensor) -> Transition:
         self.engine.step(joint_targets)
         state, latest = self.engine.state, self._features()
-        broken = state.broken | ~latest.isfinite().all(-1)
+        broken = state.broken | ~(latest.abs() < _ABSURD).all(-1)
         latest = torch.where(broken[:, None], self._window[:, -1], latest)
         self._window = torch.cat([self._window[:, 1:], latest[:, None]], 1)
         self._age += 1
@@ -105,6 +108,26 @@ class Environment:
         timed_out = (self._age >= self.episode_steps) & ~failed
         observation = self._observe().masked_fill(broken[:, None], 0)
         return Transition(observation, self._window, reward, failed, timed_out, broken)
+
+    def snapshot(self) -> dict[str, Tensor]:
+        """All that later steps depend on. Of the task, that is its tensor attributes."""
+        goals = {f"task.{k}": v for k, v in vars(self.task).items() if isinstance(v, Tensor)}
+        own = {name: getattr(self, name) for name in _EPISODE_TENSORS}
+        return {
+            **own,
+            **goals,
+            "engine": self.engine.snapshot(),
+            "random": self.generator.get_state(),
+        }
+
+    def restore(self, snapshot: Mapping[str, Tensor]) -> None:
+        self.engine.restore(snapshot["engine"].to(self.device))
+        self.generator.set_state(snapshot["random"])
+        for name in _EPISODE_TENSORS:
+            setattr(self, name, snapshot[name].to(self.device))
+        for name, own in vars(self.task).items():
+            if isinstance(own, Tensor):
+                setattr(self.task, name, snapshot[f"task.{name}"].to(own.device))
 
     def _restart(self, mask: Tensor, retry: Tensor) -> Tensor:
         """Put the environments in `mask` into a state of a clip, with that clip as their past."""

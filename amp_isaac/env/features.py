@@ -6,12 +6,16 @@ turns over.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
 from amp_isaac import rotations
 from amp_isaac.character.model import Character
 from amp_isaac.state import Coordinates
+
+ROOT_VELOCITY = slice(4, 7)  # where it is among the features
 
 
 def features(coordinates: Coordinates, key_body_pos: Tensor) -> Tensor:
@@ -25,12 +29,22 @@ def features(coordinates: Coordinates, key_body_pos: Tensor) -> Tensor:
     return torch.cat([c.root_pos[..., 2:], local.flatten(-2), c.joint_pos, c.joint_vel], -1)
 
 
-def feature_names(character: Character) -> list[str]:
-    keys = [f"{character.body_names[body]} position" for body in character.key_bodies]
-    vectors = ["gravity direction", "root velocity", "root angular velocity", *keys]
-    return [
-        "root height",
-        *(f"{vector} {axis}" for vector in vectors for axis in "xyz"),
-        *(f"{joint} angle" for joint in character.joint_names),
-        *(f"{joint} velocity" for joint in character.joint_names),
-    ]
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    unit: str
+    joint: int | None = None
+
+
+def described_features(character: Character) -> list[Feature]:
+    """In the order of `features`."""
+    vectors = {"gravity direction": "", "root velocity": "m/s", "root angular velocity": "rad/s"}
+    keys = [(f"{character.body_names[body]} position", "m") for body in character.key_bodies]
+    described = [Feature("root height", "m")]
+    for vector, unit in (*vectors.items(), *keys):
+        axes = ("roll", "pitch", "yaw") if unit == "rad/s" else ("forward", "left", "up")
+        described += [Feature(f"{vector} ({axis})".replace("_", " "), unit) for axis in axes]
+    for kind, unit in (("angle", "rad"), ("velocity", "rad/s")):
+        for joint, name in enumerate(character.joint_names):
+            described.append(Feature(f"{name} {kind}".replace("_", " "), unit, joint))
+    return described

@@ -36,7 +36,7 @@ class Reference:
             lifts.append((-heights.amin(-1, keepdim=True)).clamp(min=0))
             lowest.append(torch.stack([heights + lifts[-1], heights]).amin(1))
         self.features = torch.cat(described)  # [rows, features]
-        self._lift = torch.cat(lifts)
+        self._lift, self._joint_range = torch.cat(lifts), character.joint_range
         self.ground_bodies = _ground_bodies(character, *torch.stack(lowest).amin(0))
 
     def sample_windows(self, count: int) -> Tensor:
@@ -44,10 +44,11 @@ class Reference:
         return self.features[self.library.sample_windows(count)]
 
     def start_states(self, rows: Tensor) -> Coordinates:
-        """The states of `rows`, over the origin, and lifted where they sink into the ground."""
+        """The states of `rows`: over the origin, within the joint ranges and out of the ground."""
         start = Coordinates.unpack(self.library.states[rows])
         start.root_pos[:, :2].zero_()
         start.root_pos[:, 2:].add_(self._lift[rows])
+        start.joint_pos.clamp_(*self._joint_range.T)
         return start
 
     def mean_pose(self) -> Tensor:

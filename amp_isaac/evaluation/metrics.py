@@ -44,6 +44,11 @@ def measure(
     }
 
 
+def headline(metrics: Metrics) -> str:
+    names = ("survival", "pose_error_m", "speed_ratio", "task_return")
+    return ", ".join(f"{name} {metrics[name]:.3f}" for name in names if metrics[name] is not None)
+
+
 def rank(metrics: Metrics) -> float:
     """Higher is better: by the task if there is one, else by the one clip, else by survival."""
     survival = metrics["survival"] or 0.0

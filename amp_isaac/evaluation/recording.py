@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -13,6 +15,7 @@ from amp_isaac.motion.clip import Clip
 from amp_isaac.world.scene import CONTROL_HZ
 
 _CYCLE_SECONDS = (0.4, 4.0)
+_PREVIEW_STEPS = 10 * CONTROL_HZ
 _MAX_SEAM = 0.1  # radians, root mean square over the joints
 _SEAM_PER_SECOND = 0.005  # what a longer cycle must gain, so that two strides do not beat one
 
@@ -24,6 +27,16 @@ def as_clip(rollout: Rollout, name: str) -> Clip:
         return Clip(name, float(CONTROL_HZ), False, c.root_pos, c.root_quat, c.joint_pos)
     except ClipError as error:
         raise ClipError(f"the recording is too short: {error}") from error
+
+
+def episode_beside_clip(rollout: Rollout, clips: Sequence[Clip]) -> dict[str, Any]:
+    """The start of the first episode, and its clip from the same moment, as packed coordinates."""
+    played = rollout.coordinates.pack()[rollout.alive[:, 0], 0][:_PREVIEW_STEPS]
+    clip = clips[int(rollout.start_clip[0])]
+    times = rollout.start_time[0] + torch.arange(1, _PREVIEW_STEPS + 1) / CONTROL_HZ
+    if not clip.loop:
+        times %= clip.duration
+    return {"policy": played.clone(), "clip": clip.sample(times).pack(), "clip_name": clip.name}
 
 
 def one_cycle(clip: Clip) -> Clip:

@@ -20,6 +20,7 @@ class Rollout:
     """On the CPU, as [steps, episodes, ...]. It ends early if every episode fails."""
 
     planned_steps: int
+    start_clip: Tensor  # [episodes]: its index
     start_time: Tensor  # [episodes]: seconds into the clip
     alive: Tensor  # false from the step that fails
     coordinates: Coordinates
@@ -60,6 +61,7 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Rollout:
     kept = {name: torch.stack([step[name] for step in steps]).cpu() for name in steps[0]}
     return Rollout(
         planned_steps=env.episode_steps,
+        start_clip=env.reference.library.clip_of_row[env.start_rows[:, -1]].cpu(),
         start_time=env.reference.library.times[env.start_rows[:, -1]].cpu(),
         coordinates=Coordinates.unpack(kept.pop("coordinates")),
         command=kept.pop("command", None),

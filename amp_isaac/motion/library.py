@@ -38,6 +38,7 @@ class MotionLibrary:
         states = [clip.sample(t).pack() for clip, t in zip(clips, times)]
         self.states = torch.cat(states).to(device)  # [rows, ...]: packed coordinates
         self.times = torch.cat(times).to(device)  # [rows]: seconds into the row's clip
+        self.clip_of_row = torch.repeat_interleave(torch.tensor([*map(len, times)])).to(device)
         total = torch.cat(chances).double().cumsum(0)
         self._cumulative = (total / total[-1]).to(device)
         self._offsets = torch.arange(-history, 1, ROWS_PER_STEP, device=device)

@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 # Low enough to miss the flight of a run, and high enough to ignore a toe that dips.
 _GROUND_QUANTILE = 0.4
 _MAX_SHIFT = 2.0  # metres
-_FAR_OUT_OF_RANGE = math.radians(30)
+_OUT_OF_RANGE, _FAR_OUT_OF_RANGE = math.radians(5), math.radians(30)
 
 
 def put_on_ground(clip: Clip, character: Character) -> Clip:
@@ -35,7 +35,11 @@ def put_on_ground(clip: Clip, character: Character) -> Clip:
 
 
 def fit_joint_ranges(clip: Clip, character: Character) -> Clip:
-    """Clamp the joints to their ranges, and refuse a clip that is mostly far outside one."""
+    """Clamp the joints to their ranges, and refuse a clip that is mostly far outside one.
+
+    A joint that would fit with the other sign is left as it is. Clamped, it would be a stiff joint
+    that trains without complaint, and the fault would stay hidden.
+    """
     clamped = clip.joint_pos.clamp(*character.joint_range.T)
     excess = (clip.joint_pos - clamped).abs()
     joint = int(excess.amax(0).argmax())
@@ -45,6 +49,19 @@ def fit_joint_ranges(clip: Clip, character: Character) -> Clip:
             f"most frames are far outside the joint ranges of {character.name} ({name} by "
             f"{worst:.0f} degrees). Are its angles in radians, and made for this character?"
         )
-    if worst >= 5:
+    reversed_excess = (clip.joint_pos + (-clip.joint_pos).clamp(*character.joint_range.T)).abs()
+    flipped = (excess.median(0).values > _OUT_OF_RANGE) & (
+        reversed_excess.mean(0) < excess.mean(0) / 4
+    )
+    for index in flipped.nonzero()[:, 0].tolist():
+        _log.warning(
+            "%s: %s bends past its limit in most frames, which no policy can copy. "
+            "Is its sign flipped?",
+            clip.name,
+            character.joint_names[index],
+        )
+    excess, clamped = excess * ~flipped, torch.where(flipped, clip.joint_pos, clamped)
+    if excess.max() >= _OUT_OF_RANGE:
+        name, worst = character.joint_names[excess.amax(0).argmax()], math.degrees(excess.max())
         _log.info("%s: clamped to the joint ranges, %s by %.0f degrees", clip.name, name, worst)
     return replace(clip, joint_pos=clamped)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import logging
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Dict, List, Optional
 
 import torch
 
+from amp_isaac import ranks
 from amp_isaac.engines import checked_device, choose_engine, engine_class
 from amp_isaac.engines.base import EngineSettings
 from amp_isaac.errors import EngineError, require, require_positive
@@ -53,12 +55,22 @@ class Config:
     checkpoint: Optional[str]
     experiment: Optional[str]
     capture_video: bool
+    initial_weights: Optional[str]
+    multi_gpu: bool
+    wandb_activate: bool
+    wandb_project: str
+    wandb_entity: Optional[str]
+    wandb_group: Optional[str]
+    wandb_name: Optional[str]
+    wandb_tags: List[str]
     task: Dict[str, Any]
     engine: EngineConfig
     train: TrainConfig
 
     def __post_init__(self) -> None:
         require_positive(self, "", "max_samples", "max_iterations", "num_envs", "num_threads")
+        alone = not (self.initial_weights and self.checkpoint)
+        require(alone, "initial_weights", self.initial_weights, "given without checkpoint=")
         require(0 <= self.seed < 2**63, "seed", self.seed, "zero or more")
         for key, weight in (("task_weight", self.task_weight), ("style_weight", self.style_weight)):
             require(weight is None or 0 <= weight < math.inf, key, weight, "zero or more")
@@ -68,6 +80,17 @@ class Config:
         assert self.engine.physics_hz and self.num_threads
         device = torch.device(self.sim_device)
         return EngineSettings(num_envs, device, self.engine.physics_hz, self.num_threads, graphics)
+
+
+def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested settings by the names that users type."""
+    flat = {}
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            flat.update({f"{key}.{name}": item for name, item in dotted(value).items()})
+        else:
+            flat[key] = value
+    return flat
 
 
 def resolve(config: Config) -> Config:
@@ -82,15 +105,20 @@ def resolve(config: Config) -> Config:
         sim_device = "cuda" if "cuda" in engine.devices and torch.cuda.is_available() else "cpu"
         if sim_device != engine.devices[0]:
             _log.info("There is no CUDA GPU, so %s runs on the CPU, which is slow.", name)
-    sim = checked_device("sim_device", sim_device)
+    sim = _device(config, "sim_device", sim_device)
     if sim.type not in engine.devices:
         raise EngineError(f"sim_device={sim}: {name} runs only on {' or '.join(engine.devices)}")
-    rl = sim if config.rl_device == "auto" else checked_device("rl_device", config.rl_device)
+    rl = sim if config.rl_device == "auto" else _device(config, "rl_device", config.rl_device)
 
-    num_envs = config.num_envs or engine.default_num_envs
+    # A GPU is full with the default number of environments. Ranks on CPUs share it.
+    world = ranks.launched("WORLD_SIZE", 1) if config.multi_gpu else 1
+    num_envs = config.num_envs or math.ceil(
+        engine.default_num_envs / (world if sim.type == "cpu" else 1)
+    )
     max_samples = config.max_samples
     if max_samples is None and config.max_iterations is None:
-        max_samples = max(_DEFAULT_SAMPLES, _DEFAULT_ITERATIONS * num_envs * config.train.horizon)
+        iteration = world * num_envs * config.train.horizon
+        max_samples = max(_DEFAULT_SAMPLES, _DEFAULT_ITERATIONS * iteration)
     has_goal = task_class(config.task["name"]).has_goal
     task_weight, style_weight = (0.5, 0.5) if has_goal else (0.0, 1.0)
     task_weight = task_weight if config.task_weight is None else config.task_weight
@@ -103,6 +131,7 @@ def resolve(config: Config) -> Config:
         sim_device=str(sim),
         rl_device=str(rl),
         num_envs=num_envs,
+        headless=config.headless or (config.multi_gpu and ranks.launched("RANK", 0) > 0),
         num_threads=config.num_threads or _default_threads(),
         max_samples=max_samples,
         task_weight=task_weight,
@@ -110,6 +139,13 @@ def resolve(config: Config) -> Config:
     )
 
 
+def _device(config: Config, key: str, name: str) -> torch.device:
+    if config.multi_gpu and name.startswith("cuda"):
+        name = f"cuda:{ranks.launched('LOCAL_RANK', 0)}"
+    return checked_device(key, name)
+
+
 def _default_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_DEFAULT_THREADS)
+    share = (cores or 1) // ranks.launched("LOCAL_WORLD_SIZE", 1)
+    return min(max(share, 1), _MAX_DEFAULT_THREADS)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import json
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Any
 import yaml
 
 from amp_isaac import files
-from amp_isaac.errors import require
+from amp_isaac.errors import UserError, one_line, require
 
 
 @dataclass(frozen=True)
@@ -23,16 +25,7 @@ class RunFolder:
         """A folder under runs/ that nothing has used: `name`, else `name_2`, and so on."""
         inside = not Path(name).is_absolute() and ".." not in Path(name).parts
         require(inside and bool(Path(name).name), "experiment", name, "a folder name within runs/")
-        first = Path("runs", name)
-        first.parent.mkdir(parents=True, exist_ok=True)
-        for number in itertools.count(1):
-            path = first if number == 1 else first.with_name(f"{first.name}_{number}")
-            try:
-                path.mkdir()
-            except FileExistsError:
-                continue
-            break
-        return RunFolder(path)
+        return RunFolder(files.unused_folder(Path("runs", name)))
 
     @staticmethod
     def holding(checkpoint: Path) -> RunFolder | None:
@@ -52,6 +45,30 @@ class RunFolder:
     def best(self) -> Path:
         return self.path / "nn" / "best.pth"
 
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def diagnosis(self) -> Path:
+        return self.path / "diagnosis.json"
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The log, less a last line that a kill cut short."""
+        lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
+        try:
+            return [json.loads(line) for line in lines if line.strip()]
+        except ValueError as error:
+            raise UserError(f"{self.metrics}: a line is damaged ({one_line(error)})") from error
+
+    def rewind(self, samples: int) -> None:
+        """Drop the rows after `samples`, and the files that a kill left half written."""
+        for scratch in self.path.rglob(f"{files.SCRATCH_PREFIX}*"):
+            scratch.unlink()
+        kept = [json.dumps(row) + "\n" for row in self.rows() if row["samples"] <= samples]
+        with files.atomic_write(self.metrics) as scratch:
+            scratch.write_text("".join(kept), "utf-8")
+
     def video(self, samples: int) -> Path:
         return self.path / "videos" / f"{samples:010d}.mp4"
 
@@ -60,6 +77,9 @@ class RunFolder:
             scratch.write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), "utf-8")
 
     def set_last_aside(self) -> Path:
-        """Rename last.pth, so that going on from an earlier checkpoint does not lose it."""
+        """Keep last.pth and its log, which going on from an earlier checkpoint would lose."""
         names = (self.last.with_name(f"last_{number}.pth") for number in itertools.count(1))
-        return self.last.rename(next(name for name in names if not name.exists()))
+        kept = next(name for name in names if not name.exists())
+        if self.metrics.exists():
+            shutil.copy(self.metrics, kept.with_suffix(".jsonl"))
+        return self.last.rename(kept)

@@ -36,6 +36,7 @@ class Task(ABC):
     """Goals and their reward. Keyword arguments of the constructor are the `task.*` settings.
 
     Choose with masks and `torch.where`, not by indexing, so that a step never waits for a GPU.
+    Keep what changes in tensor attributes, and draw from the context: a resume restores those.
     """
 
     has_goal: ClassVar[bool] = True

@@ -1,0 +1,116 @@
+"""`train --multirun`: Hydra's sweep syntax and launchers, with a process for each trial."""
+
+from __future__ import annotations
+
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import hydra
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig
+
+from amp_isaac import files
+from amp_isaac.cli.compose import TEXT_KEYS, compose, given
+from amp_isaac.errors import ConfigError, one_line, require
+from amp_isaac.evaluation.metrics import headline, rank
+from amp_isaac.run.checkpoint import load_checkpoint
+from amp_isaac.run.folder import RunFolder
+
+_MAX_TRIALS = 1000
+
+
+def multirun(overrides: Sequence[str]) -> int:
+    """Every trial's settings are checked before the first starts. Returns 1 if any failed."""
+    for_hydra = [o for o in overrides if o.lstrip("+~").startswith(("hydra.", "hydra/"))]
+    trials = _expand([o for o in overrides if o not in for_hydra])
+    configs = [compose(trial) for trial in trials]
+    if any(config.checkpoint or config.test for config in configs):
+        raise ConfigError(
+            "a multirun starts new runs. To start them from one, use initial_weights="
+        )
+    name = Path(given(trials[0], "experiment") or "sweep").name
+    sweep = files.unused_folder(Path("multirun", f"{name}_{time.strftime('%Y%m%d-%H%M%S')}"))
+    names = [f"{sweep.name}-{number}" for number in range(len(trials))]
+
+    def launch(config: DictConfig) -> None:
+        number = config.trial
+        if _train(trials[number], names[number]) == 0:
+            (sweep / f"{number}.done").touch()
+
+    folder = QuotedString(sweep.as_posix(), Quote.single).with_quotes()
+    fixed = ["--multirun", f"+trial=range({len(trials)})", f"hydra.sweep.dir={folder}"]
+    argv, sys.argv = sys.argv, [sys.argv[0], *fixed, *for_hydra]
+    on_term = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        hydra.main(None, version_base="1.3")(launch)()
+    finally:
+        sys.argv = argv
+        signal.signal(signal.SIGTERM, on_term)
+    done = [(sweep / f"{number}.done").exists() for number in range(len(trials))]
+    _print_ranking(trials, names, done)
+    return int(not all(done))
+
+
+def _expand(overrides: Sequence[str]) -> list[list[str]]:
+    """Each combination of the values, written as for a single run."""
+    parser = OverridesParser.create()
+    try:
+        parsed, count = parser.parse_overrides(list(overrides)), 1
+        for sweep in (override for override in parsed if override.is_sweep_override()):
+            count *= sum(1 for _ in zip(sweep.sweep_string_iterator(), range(_MAX_TRIALS + 1)))
+        require(count <= _MAX_TRIALS, "trials", count, f"at most {_MAX_TRIALS}")
+        (trials,) = BasicSweeper.split_arguments(parsed, None)
+    except (HydraException, ValueError) as error:
+        raise ConfigError(
+            f"cannot read the sweep: {one_line(error)[:160]}. Quote a path: motion=\"'a (1).txt'\""
+        ) from error
+
+    def plain(text: str) -> str:
+        override = parser.parse_override(text)
+        value = override._value
+        quoted = override.key_or_group in TEXT_KEYS and isinstance(value, QuotedString)
+        return f"{override.key_or_group}={override.value()}" if quoted else text
+
+    return [[plain(text) for text in trial] for trial in trials]
+
+
+def _latest(name: str) -> RunFolder | None:
+    """A trial that was killed before it saved starts again in `name_2`."""
+    runs = Path("runs").iterdir() if Path("runs").is_dir() else iter([])
+    saved = [RunFolder(p) for p in runs if p.name == name or p.name.startswith(f"{name}_")]
+    return next((folder for folder in saved if folder.last.exists()), None)
+
+
+def _train(overrides: Sequence[str], name: str) -> int:
+    """A trial that SLURM has put back in its queue resumes."""
+    arguments = [*overrides, f"experiment={name}"]
+    if folder := _latest(name):
+        kept = [o for o in overrides if not o.startswith(("initial_weights=", "experiment="))]
+        arguments = [*kept, f"checkpoint={folder.last}"]
+    command = [sys.executable, "-m", "amp_isaac", "train", "--headless", *arguments]
+    trial = subprocess.Popen(command)
+    try:
+        return trial.wait()
+    finally:  # if we are told to stop, the trial saves first
+        trial.terminate()
+        trial.wait()
+
+
+def _print_ranking(trials: list[list[str]], names: list[str], done: list[bool]) -> None:
+    lines = []
+    for trial, name, finished in zip(trials, names, done):
+        own = " ".join(o for o in trial if not all(o in other for other in trials))
+        folder = _latest(name)
+        if finished and folder:
+            metrics = (load_checkpoint(folder.best).training or {})["metrics"]
+            lines.append((-rank(metrics), f"{folder.path}  {own}: {headline(metrics)}"))
+        else:
+            lines.append((float("inf"), f"FAILED {name}  {own}"))
+    print("Trials, best first:", *(line for _, line in sorted(lines)), sep="\n")

@@ -1,0 +1,14 @@
+# wandb sweep cfg/sweeps/imitate.yaml, then wandb agent <its id> from this checkout.
+# Tunes the prior and PPO for one clip. Set `motion` to yours.
+# Pose error misses falls after the end of a clip that does not loop: rank that by eval/score.
+program: train.py
+command: ["${env}", "${interpreter}", "${program}", "--headless", "wandb_activate=True", "${args_no_hyphens}"]
+method: bayes
+run_cap: 40
+metric: {name: eval/pose_error_m, goal: minimize}
+parameters:
+  motion: {value: walk}
+  train.discount: {values: [0.95, 0.97, 0.99]}
+  train.target_kl: {distribution: log_uniform_values, min: 0.02, max: 0.1}
+  train.prior.learning_rate: {distribution: log_uniform_values, min: 3.0e-5, max: 5.0e-4}
+  train.prior.gradient_penalty: {values: [null, [300, 10], [300, 3], [3000, 30]]}

@@ -1,0 +1,136 @@
+"""Two gloo ranks on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import MOCAP, SMALL, assert_identical, needs_mocap, rows, wait_until
+from torch.testing import assert_close
+
+from amp_isaac.cli.compose import compose
+from amp_isaac.run.checkpoint import load_checkpoint
+from amp_isaac.run.config import resolve
+
+# Runs commands as one rank, each in a group of its own, and keeps what the last one ended with.
+RANK = """
+import json, os, sys, torch
+from amp_isaac.cli.main import main
+from amp_isaac.run.training import Trainer
+
+run = Trainer.run
+def run_and_keep(trainer):
+    status, agent = run(trainer), trainer.agent
+    shared = {"model": agent.model.state_dict(), **agent.training_state()}
+    seen = agent.experience_buffer.tensor_dict["obses"]
+    torch.save([shared, seen], f"{trainer.setup.config.experiment}_{os.environ['RANK']}.pt")
+    return status
+Trainer.run = run_and_keep
+for port, command in json.loads(sys.argv[1]):
+    os.environ["MASTER_PORT"] = port or os.environ["MASTER_PORT"]
+    if status := main(command):
+        sys.exit(status)
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return str(probe.getsockname()[1])
+
+
+def start_ranks(*commands):
+    """Without torchrun, which would itself end the survivor of a death."""
+    group = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1"}
+    script = [sys.executable, "-c", RANK, json.dumps([(free_port(), c) for c in commands])]
+    environments = [{**os.environ, **group, "RANK": rank, "LOCAL_RANK": rank} for rank in "01"]
+    return [
+        subprocess.Popen(script, env=e, stderr=subprocess.PIPE, text=True) for e in environments
+    ]
+
+
+def torchrun(*command):
+    Path("rank.py").write_text(RANK)
+    where = ["--master-addr=127.0.0.1", f"--master-port={free_port()}", "--nproc-per-node=2"]
+    script = ["rank.py", json.dumps([(None, command)])]
+    subprocess.run([sys.executable, "-m", "torch.distributed.run", *where, *script], check=True)
+
+
+def ends(name):
+    return [torch.load(f"{name}_{rank}.pt", weights_only=True) for rank in "01"]
+
+
+def test_under_torchrun_the_ranks_share_one_run():
+    torchrun(*SMALL, "experiment=run", "max_iterations=1")
+    (first, seen_by_first), (second, seen_by_second) = ends("run")
+    assert_identical(first, second)
+    assert not torch.equal(seen_by_first, seen_by_second)
+    assert [path.name for path in Path("runs").iterdir()] == ["run"]
+    assert [row["samples"] for row in rows("runs/run")] == [128]
+
+    # rl-games' normaliser starts as if it had seen one sample, of mean 0 and variance 1.
+    seen = torch.cat([seen_by_first, seen_by_second]).flatten(0, 1).double()
+    mean = seen.sum(0) / 130
+    variance = (seen.square().sum(0) + 2) / 130 - mean.square()
+    for name, wanted in (("mean", mean), ("var", variance)):
+        pooled = first["model"][f"running_mean_std.running_{name}"]
+        assert_close(pooled, wanted, atol=1e-5, rtol=1e-5)
+
+
+def test_ranks_resume_exactly_and_stay_identical():
+    resume = ["train", "--headless", "num_threads=1", "checkpoint=runs/split/nn/last.pth"]
+    processes = start_ranks(
+        [*SMALL, "task=heading", "experiment=whole", "max_iterations=4"],
+        [*SMALL, "task=heading", "experiment=split"],
+        [*resume, "experiment=split", "max_iterations=4"],
+    )
+    printed = [process.communicate()[1] for process in processes]
+    assert [process.returncode for process in processes] == [0, 0], printed
+    assert printed[1] == ""
+    whole, split = ends("whole"), ends("split")
+    assert_identical(whole[0][0], whole[1][0])
+    assert_identical(whole, split)
+
+
+@pytest.mark.parametrize("fate", ["kill", "terminate"])
+def test_when_one_rank_goes_so_does_the_other(fate):
+    first, second = start_ranks([*SMALL, "max_iterations=100000", "train.save_every=3"])
+    last = Path("runs/walk/nn/last.pth")
+    wait_until(last.exists, first)
+    getattr(second, fate)()
+    try:
+        printed = first.communicate(timeout=120)[1]
+    finally:
+        first.kill()
+        second.communicate()
+    assert "Traceback" not in printed
+    if fate == "kill":
+        assert first.returncode == 1
+        assert "rank 0 lost contact with another rank" in printed
+    else:
+        assert load_checkpoint(last).samples == rows("runs/walk")[-1]["samples"]
+    assert len(load_checkpoint(last).training["ranks"]) == 2
+
+
+def test_each_rank_takes_its_own_gpu_and_ranks_on_cpus_share_the_default(monkeypatch):
+    for name, value in {"WORLD_SIZE": "2", "RANK": "1", "LOCAL_RANK": "1"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr("amp_isaac.run.config.checked_device", lambda _, name: torch.device(name))
+    config = resolve(compose(["multi_gpu=True", "engine=mujoco", "rl_device=cuda:0"]))
+    assert (config.rl_device, config.num_envs, config.headless) == ("cuda:1", 128, True)
+    assert config.max_samples == 1000 * 256 * 16
+
+
+@needs_mocap
+@pytest.mark.verify
+def test_two_ranks_learn_the_walk():
+    clip = MOCAP / "deepmimic/humanoid3d_walk.txt"
+    torchrun("train", "--headless", f"motion={clip}", "max_samples=4000000", "experiment=run")
+    assert_identical(*(shared for shared, _ in ends("run")))
+    last = rows("runs/run")[-1]
+    assert last["eval/survival"] >= 0.95
+    assert last["eval/pose_error_m"] <= 0.04
