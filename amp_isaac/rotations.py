@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor
+from torch.nn.functional import normalize
 
 
 def _cross(a: Tensor, b: Tensor) -> Tensor:
@@ -54,6 +56,14 @@ def slerp(a: Tensor, b: Tensor, share: Tensor) -> Tensor:
 def from_yaw(angle: Tensor) -> Tensor:
     zero = torch.zeros_like(angle)
     return torch.stack([(angle / 2).cos(), zero, zero, (angle / 2).sin()], -1)
+
+
+def from_axes(left: Tensor, up: Tensor) -> Tensor:
+    """The rotation that takes z to `up` [..., 3], and y as near to `left` as that allows."""
+    forward = _cross(left, up)
+    axes = torch.stack(torch.broadcast_tensors(forward, _cross(up, forward), up), -1)
+    quat = Rotation.from_matrix(normalize(axes, dim=-2).numpy()).as_quat()
+    return torch.tensor(quat[..., [3, 0, 1, 2]], dtype=left.dtype)
 
 
 def yaw(q: Tensor) -> Tensor:

@@ -7,7 +7,11 @@ defaults:
 
 character: humanoid # a bundled name, or a character file
 motion: walk # a bundled name, deepmimic/<name>, a clip, a folder of clips or a motion set
-ground_clips: true # shift each clip up or down to stand on the ground
+motion_frames: null # [first,last], counted from 0. null: all
+motion_loop: null # true or false. null: as the file says
+motion_mirror: false # also train on each clip's mirror image
+motion_mapping: null # a mapping file, for what is not worked out rightly from the clip
+ground_clips: true # stand each clip on the ground, and pin its planted feet
 ground_bodies: null # bodies that may touch the ground. null: feet, and any that do in a clip
 
 # The reward is task_weight * task + style_weight * style.
@@ -24,7 +28,7 @@ num_envs: null # for each process. null: 256 on mujoco, and 4,096 on the others
 seed: 42
 sim_device: auto # auto, cpu or cuda:N
 rl_device: auto # auto: the same as sim_device
-num_threads: null # CPU threads. null: every core, up to 16
+num_threads: null # CPU threads. null: OMP_NUM_THREADS, or else every core up to 16
 
 engine:
   physics_hz: null # a multiple of the 30 Hz control rate. null: 60, or 120 on isaac_gym

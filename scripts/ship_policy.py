@@ -1,32 +1,36 @@
 """Make a checkpoint a shipped policy: drop its training state, and embed bundled clips only.
 
-python scripts/ship_policy.py runs/walk/nn/best.pth humanoid_walk --motion walk
+python scripts/ship_policy.py runs/walk/nn/best.pth humanoid_walk
 """
 
 from __future__ import annotations
 
 import argparse
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from amp_isaac import files
-from amp_isaac.character.model import Character
-from amp_isaac.motion.loading import load_clips
+from amp_isaac.cli.compose import compose
 from amp_isaac.run.checkpoint import load_checkpoint
+from amp_isaac.run.setup import Setup
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", type=Path)
-    parser.add_argument("name")
-    parser.add_argument("--motion", required=True, choices=files.bundled(files.MOTIONS, ".npz"))
+    parser.add_argument("recipe", choices=files.bundled(files.CONFIGS / "recipe", ".yaml"))
     options = parser.parse_args()
 
-    checkpoint = load_checkpoint(options.checkpoint)
-    clips = load_clips(options.motion, Character(checkpoint.character))
-    config = {**checkpoint.config, "motion": options.motion, "experiment": None, "checkpoint": None}
-    shipped = replace(checkpoint, config=config, clips=clips, training=None)
-    shipped.save(files.POLICIES / f"{options.name}.pth")
+    checkpoint, recipe = load_checkpoint(options.checkpoint), compose([f"recipe={options.recipe}"])
+    setup = Setup(
+        compose([f"character={recipe.character}", f"motion={recipe.motion}"], checkpoint.config)
+    )
+    own = {
+        "config": asdict(setup.config),
+        "character": setup.character.source,
+        "clips": setup.clips,
+    }
+    replace(checkpoint, **own, training=None).save(files.POLICIES / f"{options.recipe}.pth")
 
 
 if __name__ == "__main__":

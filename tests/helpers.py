@@ -17,6 +17,9 @@ from amp_isaac.engines.contract import WORLDS, Rig
 from amp_isaac.env.environment import Environment
 from amp_isaac.env.reference import Reference
 from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.loading import import_file
+from amp_isaac.motion.options import ClipOptions
+from amp_isaac.motion.sets import entries_of
 from amp_isaac.world.scene import Scene
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -44,6 +47,12 @@ def sway_clip(character, fps=30.0, seconds=2.0, loop=False, speed=0.5, name="swa
     centre = torch.zeros(len(phases)).clamp(*(character.joint_range + torch.tensor([0.1, -0.1])).T)
     joint_pos = centre + 0.08 * torch.sin(math.pi * t[:, None] + phases)
     return Clip(name, fps, loop, root_pos, root_quat, joint_pos)
+
+
+def read_clip(motion, character, **options):
+    """One file on the character, with no repair."""
+    (entry,) = entries_of(str(motion), ClipOptions(**options))
+    return import_file(entry.path, character, entry.options).fitted.clip
 
 
 def settings_for(engine, num_envs):

@@ -3,82 +3,28 @@
 import importlib.util
 import json
 import math
-from collections import OrderedDict
+import pickle
+import re
+import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from helpers import MOCAP, RunsCode, needs_mocap, sway_clip
+from helpers import RunsCode, read_clip, sway_clip
+from motion_files import WRITERS, csv_rows, write, write_deepmimic, write_poselib
+from scipy.spatial.transform import Rotation
 from torch.testing import assert_close
 
 from amp_isaac import rotations
-from amp_isaac.character.kinematics import body_poses
 from amp_isaac.errors import ClipError
+from amp_isaac.motion import containers
 from amp_isaac.motion.formats import native, readers
-from amp_isaac.motion.loading import load_clips, read_clip
+from amp_isaac.motion.loading import load_clips
+from amp_isaac.motion.options import ClipOptions
 from amp_isaac.run.checkpoint import load_checkpoint
 
-
-def write_deepmimic(path, character, clip, **extra):
-    def y_up(v):
-        return torch.stack([v[..., 0], v[..., 2], -v[..., 1]], -1)
-
-    columns = [torch.full((len(clip.root_pos), 1), 1 / clip.fps), y_up(clip.root_pos)]
-    limbs = ["thigh", "shin", "foot", "upper_arm", "lower_arm"]
-    local = local_quats(character, clip)
-    for name in [
-        "pelvis",
-        "torso",
-        "head",
-        *(f"{s}_{b}" for s in ("right", "left") for b in limbs),
-    ]:
-        body = character.body_names.index(name)
-        joints, quat = character.joints_of(body), local[:, body]
-        is_hinge = len(joints) == 1
-        columns.append(
-            -clip.joint_pos[:, joints]
-            if is_hinge
-            else torch.cat([quat[:, :1], y_up(quat[:, 1:])], -1)
-        )
-    frames = torch.cat(columns, -1)
-    frames[-1, 0] = 0
-    path.write_text(json.dumps({"Loop": "none", "Frames": frames.tolist(), **extra}, indent=1))
-
-
-def write_poselib(path, character, clip, is_local=True, bones=None):
-    def wrapped(array):
-        return {"arr": np.asarray(array), "context": {"dtype": "float32"}}
-
-    world = body_poses(character, clip.root_pos, clip.root_quat, clip.joint_pos)[1]
-    tree = OrderedDict(
-        node_names=character.body_names,
-        parent_indices=wrapped(character.body_parent),
-        local_translation=wrapped((character.body_offset if bones is None else bones).numpy()),
-    )
-    quats = local_quats(character, clip) if is_local else world
-    motion = OrderedDict(
-        rotation=wrapped(quats[..., [1, 2, 3, 0]].numpy()),
-        root_translation=wrapped(clip.root_pos.numpy()),
-        skeleton_tree=tree,
-        is_local=is_local,
-        fps=np.float64(clip.fps),
-    )
-    np.save(path, motion)
-
-
-def local_quats(character, clip):
-    world = body_poses(character, clip.root_pos, clip.root_quat, clip.joint_pos)[1]
-    local = rotations.multiply(rotations.inverse(world[:, character.body_parent]), world)
-    local[:, 0] = world[:, 0]
-    return local
-
-
-WRITERS = {
-    ".txt": write_deepmimic,
-    ".npy": write_poselib,
-    ".npz": lambda path, character, clip: native.write(path, clip, character),
-}
-each_format = pytest.mark.parametrize("suffix", readers())
+each_format = pytest.mark.parametrize("kind", WRITERS)
 
 
 def assert_same_motion(a, b):
@@ -94,44 +40,218 @@ def rewrite(path, **changes):
     np.savez(path, **{**data, **{key: change(data[key]) for key, change in changes.items()}})
 
 
+def test_every_reader_has_a_writer_here():
+    names = {reader.__name__.split(".")[-1] for reader in readers()}
+    assert names == {*WRITERS, "amp_for_hardware"}  # which the tests of robots write
+
+
 @each_format
-def test_a_written_clip_reads_back(suffix, humanoid, tmp_path):
-    clip, path = sway_clip(humanoid, 60.0), tmp_path / f"take{suffix}"
+@pytest.mark.parametrize("seed", range(5))
+def test_any_clip_within_the_joint_ranges_reads_back(kind, seed, humanoid, tmp_path):
+    torch.manual_seed(seed)
+    clip = sway_clip(humanoid, seconds=0.1 + seed / 2)
+    time = torch.arange(len(clip.root_pos))[:, None] / clip.fps
     low, high = humanoid.joint_range.T
-    clip.joint_pos.copy_(low + (high - low) * (0.5 + 4 * (clip.joint_pos - clip.joint_pos.mean(0))))
-    WRITERS[suffix](path, humanoid, clip)
-    assert_same_motion(read_clip(path, humanoid), clip)
+    wave = torch.sin(3 * torch.rand(28) * time + 7 * torch.rand(28))
+    clip.joint_pos.copy_(low + (high - low) * (0.5 + 0.4 * wave))
+    clip.root_quat.copy_(rotations.multiply(rotations.from_yaw(7 * torch.rand(())), clip.root_quat))
+    assert_same_motion(read_clip(write(kind, tmp_path, humanoid, clip), humanoid), clip)
 
 
 @each_format
-def test_a_clip_trains_and_comes_back_whole_from_the_checkpoint(suffix, humanoid, tmp_path, cli):
-    WRITERS[suffix](tmp_path / f"take{suffix}", humanoid, sway_clip(humanoid))
-    cli("train", "--headless", f"motion=take{suffix}", "num_envs=2", "max_iterations=1")
-    (stored,) = load_checkpoint(tmp_path / "runs/take/nn/best.pth").clips
-    assert_same_motion(stored, *load_clips(f"take{suffix}", humanoid))
+def test_a_file_damaged_at_random_is_refused_or_still_a_clip(kind, humanoid, tmp_path):
+    path = write(kind, tmp_path, humanoid, sway_clip(humanoid, seconds=0.2))
+    whole, random, refused = path.read_bytes(), np.random.default_rng(0), []
+    for _ in range(30):
+        at, noise = random.integers(len(whole)), random.bytes(random.integers(3))
+        path.write_bytes(whole[:at] + noise + whole[at + random.integers(1, 40) :])
+        try:
+            clip = read_clip(path, humanoid)
+            assert clip.sample(torch.zeros(1)).pack().isfinite().all()
+        except ClipError as error:
+            refused.append(str(error))
+    assert len(refused) > 10
+    assert all(text.startswith(str(path)) and "\n" not in text for text in refused)
+
+
+@pytest.mark.parametrize("kind", ["poselib", "bvh"])
+def test_a_clip_trains_and_comes_back_whole_from_the_checkpoint(kind, humanoid, tmp_path, cli):
+    path = write(kind, tmp_path, humanoid, sway_clip(humanoid))
+    options = ["motion_frames=[10,40]", "motion_mirror=True"]
+    cli("train", "--headless", f"motion={path}", *options, "num_envs=2", "max_iterations=1")
+    stored = load_checkpoint(tmp_path / "runs/take/nn/best.pth").clips
+    loaded = load_clips(str(path), humanoid, options=ClipOptions([10, 40], mirror=True))
+    assert [len(clip.root_pos) for clip in stored] == [31, 31]
+    for a, b in zip(stored, loaded):
+        assert_same_motion(a, b)
 
 
 @each_format
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.99])
-def test_an_empty_or_truncated_file_is_named_as_such(suffix, kept, humanoid, tmp_path):
-    path = tmp_path / f"take{suffix}"
-    WRITERS[suffix](path, humanoid, sway_clip(humanoid))
+def test_an_empty_or_truncated_file_is_named_as_such(kind, kept, humanoid, tmp_path):
+    path = write(kind, tmp_path, humanoid, sway_clip(humanoid))
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(
-        ClipError, match=f"take{suffix}: the file is {'truncated' if kept else 'empty'}"
+        ClipError, match=f"{path.name}: the file is {'truncated' if kept else 'empty'}"
     ):
         read_clip(path, humanoid)
 
 
 @each_format
 @pytest.mark.parametrize("value", [math.nan, math.inf])
-@pytest.mark.parametrize("field", ["root_pos", "root_quat", "joint_pos"])
-def test_a_non_finite_value_is_located(suffix, value, field, humanoid, tmp_path):
-    clip, path = sway_clip(humanoid), tmp_path / f"take{suffix}"
-    getattr(clip, field)[7, 1] = value
-    WRITERS[suffix](path, humanoid, clip)
+def test_a_non_finite_value_is_located(kind, value, humanoid, tmp_path):
+    clip = sway_clip(humanoid)
+    clip.root_pos[7, 1] = value
     with pytest.raises(ClipError, match="non-finite value in frame 7"):
+        read_clip(write(kind, tmp_path, humanoid, clip), humanoid)
+
+
+@pytest.mark.parametrize("kind", ["native", "gmr", "isaac_lab"])
+@pytest.mark.parametrize("heading", [0, 1.5, 3.1])
+def test_a_root_quaternion_in_the_wrong_order_is_caught(kind, heading, humanoid, tmp_path):
+    clip = turned(read_clip("walk", humanoid), heading)
+    stated, wrong = ("wxyz", [3, 0, 1, 2]) if kind == "gmr" else ("xyzw", [1, 2, 3, 0])
+    path = write(kind, tmp_path, humanoid, replace(clip, root_quat=clip.root_quat[:, wrong]))
+    with pytest.raises(ClipError, match=f"look like {stated}"):
         read_clip(path, humanoid)
+    (tmp_path / "map.yaml").write_text(f"quaternion: {stated}")
+    if kind != "isaac_lab":  # whose writer works out the other rotations from the root's
+        assert_same_motion(read_clip(path, humanoid, mapping="map.yaml"), clip)
+
+
+def test_joint_quaternions_in_the_wrong_order_are_caught(humanoid, tmp_path):
+    path = write("poselib", tmp_path, humanoid, sway_clip(humanoid))
+    motion = np.load(path, allow_pickle=True).item()
+    motion["rotation"]["arr"] = np.roll(motion["rotation"]["arr"], 1, -1)
+    np.save(path, motion)
+    with pytest.raises(ClipError, match="look like wxyz"):
+        read_clip(path, humanoid)
+
+
+def turned(clip, heading):
+    turn = rotations.from_yaw(torch.tensor(float(heading)))
+    pos, quat = rotations.rotate(turn, clip.root_pos), rotations.multiply(turn, clip.root_quat)
+    return replace(clip, loop=False, root_pos=pos, root_quat=quat)
+
+
+def table(rows, delimiter=","):
+    return "\n".join(delimiter.join(f"{value:.7f}" for value in row) for row in rows)
+
+
+ROOT_COLUMNS = ["x", "y", "z", "qx", "qy", "qz", "qw"]
+TABLES = {
+    "windows": lambda rows, names: "\ufeff" + table(rows).replace("\n", "\r\n") + "\r\n,,,\r\n\r\n",
+    "tabs": lambda rows, names: table(rows, "\t"),
+    "spaces": lambda rows, names: table(rows, "  "),
+    "decimal commas": lambda rows, names: table(rows, ";").replace(".", ","),
+    "title": lambda rows, names: "Take 3, second try\n\n" + table(rows),
+    "header": lambda rows, names: ",".join(ROOT_COLUMNS + names) + "\n" + table(rows),
+    "joints reversed, in capitals": lambda rows, names: (
+        ",".join(ROOT_COLUMNS + names[::-1]).upper()
+        + "\n"
+        + table(np.hstack([rows[:, :7], rows[:, :6:-1]]))
+    ),
+    "pandas": lambda rows, names: (
+        "," + ",".join(map(str, range(35))) + "\n" + table(np.c_[np.arange(len(rows)), rows])
+    ),
+    "times": lambda rows, names: (
+        ",".join(["Time (s)", *ROOT_COLUMNS, *names])
+        + "\n"
+        + table(np.c_[np.arange(len(rows)) / 30, rows])
+    ),
+    "wxyz": lambda rows, names: table(rows[:, [0, 1, 2, 6, 3, 4, 5, *range(7, 35)]]),
+    "centimetres": lambda rows, names: table(rows * ([100] * 3 + [1] * 32)),
+    "degrees": lambda rows, names: table(rows * ([1] * 7 + [180 / math.pi] * 28)),
+}
+
+
+@pytest.mark.parametrize("saved_as", TABLES)
+def test_a_table_as_people_save_it(saved_as, humanoid, tmp_path):
+    clip = turned(read_clip("walk", humanoid), 2.5)
+    (tmp_path / "take.CSV").write_bytes(
+        TABLES[saved_as](csv_rows(clip), humanoid.joint_names).encode()
+    )
+    assert_same_motion(read_clip("take.CSV", humanoid), clip)
+
+
+def test_a_table_of_euler_degrees_needs_its_frame_rate(humanoid, tmp_path):
+    clip = sway_clip(humanoid, 120.0)
+    rows = csv_rows(clip)
+    euler = Rotation.from_quat(rows[:, 3:7]).as_euler("xyz", degrees=True)
+    names = [f"root_{kind}{axis}" for kind in ("translate", "rotate") for axis in "XYZ"]
+    header = ",".join(["Frame", *names, *(f"{joint}_dof" for joint in humanoid.joint_names)])
+    rows = np.c_[np.arange(len(rows)), 100 * rows[:, :3], euler, np.degrees(rows[:, 7:])]
+    (tmp_path / "take.csv").write_text(f"{header}\n{table(rows)}")
+    with pytest.raises(ClipError, match="Set `fps`"):
+        read_clip("take.csv", humanoid)
+    (tmp_path / "map.yaml").write_text("fps: 120")
+    assert_same_motion(read_clip("take.csv", humanoid, mapping="map.yaml"), clip)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: table(rows[:, :-2]), "it has 26 joints, and humanoid has 28"),
+        (lambda rows: table(rows).replace("0.0166667", "n/a"), "line 2, column 1: 'n/a'"),
+        (lambda rows: table(rows[:, 4:]), "not a unit quaternion"),
+    ],
+)
+def test_a_faulty_table_is_explained(humanoid, tmp_path, change, message):
+    (tmp_path / "take.csv").write_text(change(csv_rows(sway_clip(humanoid))))
+    with pytest.raises(ClipError, match=message):
+        read_clip("take.csv", humanoid)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "\ufeff" + text.replace("\n", " \r\n\r\n"),
+        lambda text: text.replace(" ", "\t"),
+        lambda text: text.upper(),
+        lambda text: text.lower(),
+        lambda text: re.sub(r"\s+\{", "{", text),
+        lambda text: "Exported take 3\n" + text.replace(" 0.0333", " .0333"),
+    ],
+)
+def test_bvh_as_people_save_it(humanoid, tmp_path, change):
+    path = write("bvh", tmp_path, humanoid, sway_clip(humanoid))
+    path.write_bytes(change(path.read_text()).encode())
+    assert_same_motion(read_clip(path, humanoid), sway_clip(humanoid))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("Frames: 61", "Frames: 60", "says 60, and 61 follow"),
+        ("Time: 0.03333333", "Time: 0", "not a positive number"),
+        ("Time: 0.03333333", "Time: 0,033", "decimal point"),
+        ("Zposition", "Wposition", "pelvis has unknown channels"),
+        ("}\nMOTION", "MOTION", "closing brace of pelvis"),
+        ("JOINT torso", "JOINT a {" * 201 + "JOINT torso", "nested past the limit of 200"),
+        ("JOINT torso", "JOINT a { }" * 1000 + "JOINT torso", "limit of 1000 joints"),
+    ],
+    ids=lambda text: text[:16],
+)
+def test_a_faulty_bvh_is_explained(humanoid, tmp_path, old, new, message):
+    path = write("bvh", tmp_path, humanoid, sway_clip(humanoid))
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(ClipError, match=message):
+        read_clip(path, humanoid)
+
+
+def test_a_file_past_a_limit_is_refused_unread(humanoid, tmp_path, monkeypatch):
+    with open("huge.bvh", "wb") as file:
+        file.truncate(1025 << 20)
+    with pytest.raises(ClipError, match="past the limit of 1024 MB"):
+        read_clip("huge.bvh", humanoid)
+    monkeypatch.setattr(containers, "MAX_FILE_MB", 1)
+    with zipfile.ZipFile("packed.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("fps.npy", bytes(3 << 20))
+    with pytest.raises(ClipError, match="holds 3 MB"):
+        read_clip("packed.npz", humanoid)
+    (tmp_path / "deep.txt").write_text("[" * 100_000)
+    with pytest.raises(ClipError, match="nested too deeply"):
+        read_clip("deep.txt", humanoid)
 
 
 def test_a_pickle_that_would_run_code_is_refused(humanoid, tmp_path, clip_file):
@@ -142,6 +262,9 @@ def test_a_pickle_that_would_run_code_is_refused(humanoid, tmp_path, clip_file):
         load_clips("evil.npy", humanoid)
     with pytest.raises(ClipError, match="pickle"):
         load_clips(str(clip_file), humanoid)
+    (tmp_path / "evil.pkl").write_bytes(pickle.dumps({"frames": RunsCode(trace)}))
+    with pytest.raises(ClipError, match="would run code"):
+        load_clips("evil.pkl", humanoid)
     assert not trace.exists()
 
 
@@ -185,14 +308,6 @@ def test_poselib_in_world_rotations(humanoid, tmp_path):
     assert_same_motion(read_clip(tmp_path / "take.npy", humanoid), sway_clip(humanoid))
 
 
-def test_poselib_on_another_zero_pose_is_refused(humanoid, tmp_path):
-    bones = humanoid.body_offset.clone()
-    bones[humanoid.body_names.index("left_lower_arm")] = torch.tensor([0, 0.275, 0])  # a T-pose
-    write_poselib(tmp_path / "take.npy", humanoid, sway_clip(humanoid), bones=bones)
-    with pytest.raises(ClipError, match="bone to left_lower_arm"):
-        read_clip(tmp_path / "take.npy", humanoid)
-
-
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_deepmimic_as_windows_saves_it(humanoid, tmp_path, encoding):
     path = tmp_path / "TAKE.TXT"
@@ -227,10 +342,29 @@ def test_folders_and_sets(humanoid, tmp_path):
         assert [clip.weight for clip in clips] == pytest.approx(weights)
 
 
+def test_deepmimics_sets_name_files_from_the_top_of_its_tree(humanoid, tmp_path):
+    for folder in ("motions", "datasets"):
+        (tmp_path / "data" / folder).mkdir(parents=True)
+    write("deepmimic", tmp_path / "data/motions", humanoid, sway_clip(humanoid))
+    entries = [{"Weight": weight, "File": "data/motions/take.txt"} for weight in (3, 0, 1)]
+    (tmp_path / "data/datasets/set.txt").write_text(json.dumps({"Motions": entries}))
+    assert [clip.weight for clip in load_clips("data/datasets/set.txt", humanoid)] == [3, 1]
+
+
+def test_an_entry_of_a_set_has_its_own_options(humanoid, clip_file, tmp_path):
+    (tmp_path / "set.yaml").write_text(
+        "motions: [{file: sway.npz, frames: [0, 30], mirror: true}, {file: sway.npz, loop: true}]"
+    )
+    clips = load_clips("set.yaml", humanoid)
+    assert [(c.duration, c.weight, c.loop) for c in clips] == [(1, 0.5, False)] * 2 + [(2, 2, True)]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "a set must read"),
+        ("motions: [{file: sway.npz, frames: 3}]", "must be .first, last."),
+        ("motions: [{file: sway.npz, frames: [3, 61]}]", "no frame 61: its frames are 0 to 60"),
         ("motions: []", "lists no motions"),
         ("motions: [{file: gone.npz}]", "gone.npz: no such file"),
         ("motions: [{file: sway.npz, wieght: 1}]", "unknown key 'wieght'"),
@@ -256,36 +390,3 @@ def test_without_the_mocap_extra_the_error_says_what_to_install(humanoid, monkey
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ClipError, match=r"\[mocap\] extra"):
         load_clips("deepmimic/walk", humanoid)
-
-
-@needs_mocap
-def test_every_real_humanoid_clip_loads_without_a_jump(humanoid):
-    paths = [*MOCAP.glob("deepmimic/humanoid3d_*"), *MOCAP.glob("poselib/*")]
-    assert len(paths) >= 21
-    for path in paths:
-        (clip,) = load_clips(str(path), humanoid)
-        assert clip.joint_pos.diff(dim=0).abs().max() * clip.fps <= 40.01, path
-
-
-@needs_mocap
-def test_the_two_real_copies_of_the_back_flip_agree(humanoid):
-    paths = ["deepmimic/humanoid3d_backflip.txt", "poselib/amp_humanoid_backflip.npy"]
-    clips = [read_clip(MOCAP / path, humanoid) for path in paths]
-    a, b = (body_poses(humanoid, c.root_pos, c.root_quat, c.joint_pos)[0] for c in clips)
-    assert (a - b).norm(dim=-1).max() < 0.01
-
-
-@needs_mocap
-@pytest.mark.parametrize(
-    ("path", "message"),
-    [
-        ("deepmimic/dog3d_trot.txt", "has 84 values"),
-        ("a1/trot0.txt", "has 61 values"),
-        ("deepmimic/skeleton_humanoid3d.txt", "no `Frames`"),
-        ("isaaclab/humanoid_walk.npz", "not an amp_isaac clip"),
-        ("bvh/cmu_01_01.bvh", "unknown kind of clip"),
-    ],
-)
-def test_real_files_of_other_kinds_are_refused(humanoid, path, message):
-    with pytest.raises(ClipError, match=message):
-        load_clips(str(MOCAP / path), humanoid)

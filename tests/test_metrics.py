@@ -24,6 +24,7 @@ def replay(character, clip, steps=120, starts=(0.0, 0.7)):
     force[..., character.roles["foot"]] = 240
     return Rollout(
         steps,
+        torch.zeros(len(start), dtype=torch.long),
         start,
         torch.ones(shape, dtype=torch.bool),
         c,

@@ -24,7 +24,7 @@ def make_prior(sample=lambda n: torch.randn(n, 2, 1), **changes):
         "replay_size": 1000,
         "gradient_penalty": None,
     }
-    return Prior(PriorConfig(**{**settings, **changes}), sample)
+    return Prior(PriorConfig(**{**settings, **changes}, root_velocity_weight=1), sample)
 
 
 def test_least_squares_loss():

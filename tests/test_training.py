@@ -31,6 +31,7 @@ def test_a_run_can_be_followed(cli):
         "nn",
         "summaries",
         "videos",
+        "diagnosis.json",
     }
     assert {path.name for path in (run / "nn").iterdir()} == {"best.pth", "last.pth"}
     assert (run / "videos/0000000128.mp4").stat().st_size > 1000

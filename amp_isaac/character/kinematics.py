@@ -14,6 +14,16 @@ def body_poses(
 ) -> tuple[Tensor, Tensor]:
     """Forward kinematics: world positions [..., bodies, 3] and rotations [..., bodies, 4]."""
     links = character.links
+    pos, quat = link_poses(character, root_pos, root_quat, joint_pos)
+    pos, quat = pos[..., links.of_body, :], quat[..., links.of_body, :]
+    return pos + rotations.rotate(quat, links.body_origin), quat
+
+
+def link_poses(
+    character: Character, root_pos: Tensor, root_quat: Tensor, joint_pos: Tensor
+) -> tuple[Tensor, Tensor]:
+    """As `body_poses`, for each link and then the world."""
+    links = character.links
     angles = (joint_pos - character.joint_rest)[..., links.joint[1:], None]
     turns = rotations.from_rotation_vector(angles * links.axis[1:])
     world = rotations.from_yaw(torch.zeros_like(root_pos[..., :1]))
@@ -25,8 +35,19 @@ def body_poses(
     for up in links.ancestors:
         above = quat[..., up, :]
         pos, quat = pos[..., up, :] + rotations.rotate(above, pos), rotations.multiply(above, quat)
-    pos, quat = pos[..., links.of_body, :], quat[..., links.of_body, :]
-    return pos + rotations.rotate(quat, links.body_origin), quat
+    return pos, quat
+
+
+def pose_at_origin(character: Character, joint_pos: Tensor) -> tuple[Tensor, Tensor]:
+    """Body poses with the root at the origin, upright and facing x."""
+    zero = torch.zeros_like(joint_pos[..., 0])
+    return body_poses(character, torch.stack([zero] * 3, -1), rotations.from_yaw(zero), joint_pos)
+
+
+def standing_height(character: Character) -> float:
+    """Of the root above the ground."""
+    bottoms = ball_bottoms(character, *pose_at_origin(character, character.standing))
+    return -float(bottoms[:, 2].min())
 
 
 def centre_of_mass(character: Character, body_pos: Tensor, body_quat: Tensor) -> Tensor:

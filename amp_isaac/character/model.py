@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,10 @@ from amp_isaac import files
 from amp_isaac.character.links import links_of
 from amp_isaac.errors import CharacterError, one_line
 
+_KEYS = {"model", "roles", "drives"}
 _DRIVE_KEYS = ("stiffness", "damping", "torque_limit")
 _BOX_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+_RIMS = np.array([[np.cos(a), np.sin(a), z] for a in np.arange(8) * np.pi / 4 for z in (-1, 1)])
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class CharacterSource:
     mjcf: str
     roles: dict[str, list[str]]
     drives: dict[str, dict[str, float]]
+    standing: dict[str, float] = field(default_factory=dict)
+    mirror: list[list[str]] = field(default_factory=list)
 
 
 def _tensor(values: ArrayLike) -> Tensor:
@@ -59,9 +63,14 @@ class Character:
         self.joint_names = [model.joint(i).name for i in range(1, model.njnt)]
         self.joint_body: list[int] = (model.jnt_bodyid[1:] - 1).tolist()
         self.joint_axis = array(model.jnt_axis[1:])
+        self.joint_anchor = array(model.jnt_pos[1:])  # [joints, 3], in the body's frame
         self.joint_rest = array(model.qpos0[7:])  # the angle at which the model is drawn
         limited = model.jnt_limited[1:, None].astype(bool)
         self.joint_range = array(np.where(limited, model.jnt_range[1:], [-np.inf, np.inf]))
+
+        self._check_joints([*source.standing, *itertools.chain(*source.mirror)])
+        stance = [source.standing.get(*pair) for pair in zip(self.joint_names, model.qpos0[7:])]
+        self.standing = array(stance).clamp(*self.joint_range.T)
 
         self.links = links_of(model, device)
 
@@ -91,6 +100,16 @@ class Character:
         """The hinges between a body and its parent, outermost first."""
         return [joint for joint, owner in enumerate(self.joint_body) if owner == body]
 
+    def path_to(self, body: int) -> list[int]:
+        """From the root to the body itself."""
+        return [*self.path_to(self.body_parent[body]), body] if body > 0 else [0]
+
+    def _check_joints(self, names: list[str]) -> None:
+        for name in names:
+            if name not in self.joint_names:
+                known = ", ".join(self.joint_names)[:300]
+                raise CharacterError(f"{self.name} has no joint {name!r}. It has: {known}")
+
     def _drive(self, joint: str) -> list[float]:
         for pattern, drive in self.source.drives.items():
             if fnmatchcase(joint, pattern):
@@ -110,21 +129,26 @@ def load_character(name_or_path: str) -> Character:
     path = known.get(name_or_path, Path(os.path.expanduser(name_or_path)))
     if not path.is_file() or path.suffix not in (".yaml", ".yml"):
         raise CharacterError(
-            f"character {name_or_path!r} is neither a .yaml file nor one of: {', '.join(known)}"
+            f"character {name_or_path!r} is neither a .yaml file nor one of: {', '.join(known)}. "
+            "`amp-isaac character new` makes one from an MJCF or URDF"
         )
     try:
         fields: dict[str, Any] = yaml.safe_load(path.read_bytes())
-        if not isinstance(fields, dict) or set(fields) != {"model", "roles", "drives"}:
-            raise CharacterError(f"{path}: the keys must be model, roles and drives")
+        if not isinstance(fields, dict) or set(fields) - {"standing", "mirror"} != _KEYS:
+            raise CharacterError(
+                f"{path}: the keys must be model, roles, drives, and maybe standing and mirror"
+            )
         mjcf = (path.parent / fields["model"]).read_text(encoding="utf-8-sig")
         roles = {str(role): list(names) for role, names in fields["roles"].items()}
         drives = {
             str(pattern): {key: float(value) for key, value in drive.items()}
             for pattern, drive in fields["drives"].items()
         }
+        standing = {str(k): float(v) for k, v in (fields.get("standing") or {}).items()}
+        mirror = [[str(left), str(right)] for left, right in fields.get("mirror") or []]
     except (OSError, yaml.YAMLError, AttributeError, TypeError, ValueError) as error:
         raise CharacterError(f"{path}: not a usable character file: {one_line(error)}") from error
-    return Character(CharacterSource(path.stem, mjcf, roles, drives))
+    return Character(CharacterSource(path.stem, mjcf, roles, drives, standing, mirror))
 
 
 def compile_model(source: CharacterSource) -> mujoco.MjModel:
@@ -149,7 +173,7 @@ def compile_model(source: CharacterSource) -> mujoco.MjModel:
 
 
 def _collision_balls(model: mujoco.MjModel) -> list[tuple[int, int, np.ndarray, float]]:
-    """Balls whose hull is each shape: exact for spheres, capsules and boxes, else its box."""
+    """Balls whose hull is each shape: exact but for a cylinder and an ellipsoid."""
     balls = []
     for geom in range(model.ngeom):
         body = int(model.geom_bodyid[geom]) - 1
@@ -160,6 +184,16 @@ def _collision_balls(model: mujoco.MjModel) -> list[tuple[int, int, np.ndarray, 
             points, radius = np.zeros((1, 3)), size[0]
         elif kind == int(mujoco.mjtGeom.mjGEOM_CAPSULE):
             points, radius = np.array([[0, 0, -size[1]], [0, 0, size[1]]]), size[0]
+        elif kind == int(mujoco.mjtGeom.mjGEOM_CYLINDER):
+            points, radius = _RIMS * size[[0, 0, 1]], 0.0
+        elif kind == int(mujoco.mjtGeom.mjGEOM_ELLIPSOID):
+            points, radius = (
+                np.concatenate([np.eye(3), -np.eye(3)]) * (size - size.min()),
+                size.min(),
+            )
+        elif kind == int(mujoco.mjtGeom.mjGEOM_MESH):
+            mesh = model.mesh(model.geom_dataid[geom])
+            points, radius = model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]], 0.0
         else:
             centre, half = model.geom_aabb[geom].reshape(2, 3)
             points, radius = centre + _BOX_CORNERS * half, 0.0

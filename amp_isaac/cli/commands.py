@@ -13,13 +13,14 @@ from pathlib import Path
 
 from amp_isaac import ranks
 from amp_isaac.cli.compose import compose, given, typed_keys
+from amp_isaac.cli.motion import WRITERS
 from amp_isaac.cli.multirun import multirun
+from amp_isaac.cli.outputs import new_output
 from amp_isaac.cli.streams import stdout_to_stderr
 from amp_isaac.errors import ConfigError, UserError, require
 from amp_isaac.evaluation.metrics import EPISODES
 from amp_isaac.evaluation.recording import as_clip, one_cycle
 from amp_isaac.evaluation.rollout import SEED, run_episodes
-from amp_isaac.motion.formats import native
 from amp_isaac.run import training
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
 from amp_isaac.run.folder import RunFolder
@@ -94,14 +95,11 @@ def evaluate(options: Namespace, overrides: list[str]) -> None:
 
 
 def record(options: Namespace, overrides: list[str]) -> None:
-    path, seconds = Path(os.path.expanduser(options.output)), options.seconds
-    suffixes = (native.SUFFIX,) if options.loop else (*video.ENCODINGS, native.SUFFIX)
-    require(path.suffix.lower() in suffixes, "--output", path, f"a {' or '.join(suffixes)} file")
+    path = new_output(options, WRITERS if options.loop else [*video.ENCODINGS, *WRITERS])
+    seconds, write = options.seconds, WRITERS.get(path.suffix.lower())
     require(seconds <= _MAX_RECORD_SECONDS, "--seconds", seconds, f"at most {_MAX_RECORD_SECONDS}")
-    if path.suffix.lower() in video.ENCODINGS:
+    if write is None:
         video.check_rendering()
-    if path.exists() and not options.force:
-        raise UserError(f"{path} exists. To replace it, add --force")
     setup = _trained(options.policy, overrides)
     env = setup.environment(1, seconds)
     with closing(env.engine):
@@ -110,9 +108,9 @@ def record(options: Namespace, overrides: list[str]) -> None:
         _log.warning(
             "The character fell after %d steps, where the recording ends.", len(rollout.alive)
         )
-    if path.suffix.lower() == native.SUFFIX:
+    if write:
         clip = as_clip(rollout, path.stem)
-        native.write(path, one_cycle(clip) if options.loop else clip, setup.character)
+        write(path, one_cycle(clip) if options.loop else clip, setup.character)
     else:
         video.write_video(path, env, rollout)
     _log.info("Wrote %s", path)

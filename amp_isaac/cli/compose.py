@@ -21,7 +21,15 @@ from amp_isaac.tasks import task_names
 
 _GROUPS = ("task", "engine", "train", "recipe")
 _WANDB_NAMES = ("wandb_project", "wandb_entity", "wandb_group", "wandb_name")
-TEXT_KEYS = ("character", "motion", "checkpoint", "initial_weights", "experiment", *_WANDB_NAMES)
+TEXT_KEYS = (
+    "character",
+    "motion",
+    "motion_mapping",
+    "checkpoint",
+    "initial_weights",
+    "experiment",
+    *_WANDB_NAMES,
+)
 _COUNT_KEYS = ("max_samples", "max_iterations")
 # These describe one launch on one machine, so a checkpoint does not pass them on.
 _LAUNCH_KEYS = (

@@ -63,6 +63,8 @@ def _ground_bodies(character: Character, lifted: Tensor, captured: Tensor) -> li
     whatever comes near the ground counts.
     """
     bodies: list[int] = character.ball_body[lifted < _TOUCH_HEIGHT].unique().tolist()
-    if set(bodies) - set(character.roles.get("foot", [])):
+    feet = character.roles.get("foot", [])
+    shins = [character.body_parent[foot] for foot in feet if not character.joints_of(foot)]
+    if set(bodies) - {*feet, *shins}:  # a fixed toe is a part of its shin
         bodies = character.ball_body[captured < _FLOOR_WORK_HEIGHT].unique().tolist()
     return bodies

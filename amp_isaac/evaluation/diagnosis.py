@@ -61,6 +61,10 @@ def diagnose(character: Character, reference: Reference, policy: Tensor, stage: 
     is_speed = torch.tensor([feature.unit.endswith("/s") for feature in described])
     large = (size >= 1) & (~is_speed | (gap > _SPEED_TOLERANCE * wanted.abs().mean(0)))
     apart = (shown[-1] < wanted[0]) | (shown[0] > wanted[-1])
+    for index, feature in enumerate(described):
+        if feature.joint is not None and feature.unit == "rad":
+            low, high = character.joint_range[feature.joint].tolist()
+            apart[index] |= not low - 0.1 <= clip[:, index].median() <= high + 0.1
     # Every episode starts in a pose of the clip, so one that is never seen cannot be held at all.
     lasting = large & apart & ~is_speed & (stage.iteration >= _EARLIEST)
     if stage.iteration >= _LATE_ITERATION and stage.progress >= _LATE_PROGRESS:

@@ -2,30 +2,81 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from amp_isaac.errors import ClipError
+from amp_isaac.motion.options import Mapping
+
+MAX_JOINTS = 1000
+OTHER_ORDER = {"wxyz": "xyzw", "xyzw": "wxyz"}
 
 
-def frames_of(name: str, values: ArrayLike, *shape: int, count: int | None = None) -> np.ndarray:
+def frames_of(
+    name: str, values: ArrayLike, *shape: int, count: int | None = None, dtype: type = np.float64
+) -> np.ndarray:
     """`values` as finite floats [frames, *shape], with `count` frames if that is given."""
-    array = np.asarray(values, dtype=np.float64)
+    array: np.ndarray = np.asarray(values, dtype=dtype)
+    if len(array) < 2:
+        raise ClipError(f"it has {len(array)} frames, and a clip needs at least 2")
     if array.shape[1:] != shape or count not in (None, len(array)):
         wanted = ", ".join(map(str, ("frames" if count is None else count, *shape)))
         raise ClipError(f"{name} has the shape {array.shape}, not ({wanted})")
-    if len(array) < 2:
-        raise ClipError(f"it has {len(array)} frames, and a clip needs at least 2")
     bad = np.argwhere(~(np.abs(array) < 1e9))
     if len(bad):
         raise ClipError(f"{name} has a non-finite value in frame {bad[0, 0]}")
     return array
 
 
-def unit_quaternions(name: str, quats: np.ndarray) -> np.ndarray:
-    """Quaternions [frames, ..., 4] scaled to unit length. Real files stray far from it."""
+def table_of(rows: Any, widths: dict[int, str] | None = None) -> np.ndarray:
+    """Rows of one length as [frames, values]. `widths` names the lengths that are known."""
+    width = len(rows[0]) if len(rows) else 0
+    if len(rows) and widths is not None and width not in widths:
+        known = " and ".join(f"{name}'s has {count}" for count, name in widths.items())
+        raise ClipError(f"frame 0 has {width} values, where {known}")
+    for index, row in enumerate(rows):
+        if len(row) != width:
+            raise ClipError(f"frame {index} has {len(row)} values, and the first has {width}")
+    return frames_of("it", rows, width)
+
+
+def choice(key: str, value: object, *valid: str) -> str:
+    if str(value).lower() not in valid:
+        raise ClipError(f"`{key}` is {str(value)[:40]!r}, not {' or '.join(valid)}")
+    return str(value).lower()
+
+
+def joint_count(count: int) -> None:
+    if count > MAX_JOINTS:
+        raise ClipError(f"its skeleton is past the limit of {MAX_JOINTS} joints")
+
+
+def as_wxyz(name: str, quats: np.ndarray, order: str) -> np.ndarray:
+    """Quaternions [frames, ..., 4], scaled to unit length. Real files stray far from it."""
     length = np.linalg.norm(quats, axis=-1, keepdims=True)
     bad = np.argwhere(length < 1e-3)
     if len(bad):
         raise ClipError(f"{name} in frame {bad[0, 0]} is a quaternion of zero length")
-    return quats / length
+    return quats[..., [order.index(part) for part in "wxyz"]] / length
+
+
+def joint_quaternions(quats: np.ndarray, order: str, mapping: Mapping) -> np.ndarray:
+    """[frames, joints, 4] as wxyz. Most joints turn little, so w is their largest part."""
+    read = as_wxyz("a rotation", quats, mapping.quaternion or order)
+    other = as_wxyz("a rotation", quats, OTHER_ORDER[order])
+    if (
+        not mapping.quaternion
+        and np.abs(other[:, 1:, 0]).mean() > 2 * np.abs(read[:, 1:, 0]).mean()
+    ):
+        raise wrong_order(order)
+    return read
+
+
+def wrong_order(order: str) -> ClipError:
+    other = OTHER_ORDER[order]
+    return ClipError(
+        f"its quaternions look like {other}, where {order} belongs. Say which they are in a "
+        f"mapping file, as `quaternion: {other}`"
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,9 +15,19 @@ from amp_isaac.state import Coordinates
 from amp_isaac.world.scene import CONTROL_PERIOD
 
 MAX_SECONDS = 4 * 3600
+MAX_FPS = 10_000
 # Any shorter, and a one-frame glitch of the capture becomes a start that no policy can survive.
 _VELOCITY_SPAN = 2 * CONTROL_PERIOD
 _SEAM_YAW = 0.3  # radians. Straight loops miss their first heading by up to this much.
+
+
+def check_timing(frames: int, fps: float) -> None:
+    if frames < 2:
+        raise ClipError(f"it has {frames} frames, and a clip needs at least 2")
+    if not 1 <= fps <= MAX_FPS:
+        raise ClipError(f"its frame rate is {fps:g}, not 1 to {MAX_FPS} frames a second")
+    if (frames - 1) / fps > MAX_SECONDS:
+        raise ClipError(f"it lasts {(frames - 1) / fps:.0f} s, past the limit of {MAX_SECONDS} s")
 
 
 @dataclass(frozen=True)
@@ -33,12 +43,7 @@ class Clip:
     weight: float = 1.0  # how often it is sampled, relative to the other clips
 
     def __post_init__(self) -> None:
-        if len(self.root_pos) < 2:
-            raise ClipError(f"it has {len(self.root_pos)} frames, and a clip needs at least 2")
-        if not 1 <= self.fps < math.inf:
-            raise ClipError(f"its frame rate is {self.fps:g}, not 1 or more frames a second")
-        if self.duration > MAX_SECONDS:
-            raise ClipError(f"it lasts {self.duration:.0f} s, past the limit of {MAX_SECONDS} s")
+        check_timing(len(self.root_pos), self.fps)
 
     @staticmethod
     def from_arrays(name: str, fps: float, loop: bool, *arrays: np.ndarray) -> Clip:
@@ -49,6 +54,10 @@ class Clip:
     @property
     def duration(self) -> float:
         return (len(self.root_pos) - 1) / self.fps
+
+    def cut(self, frames: slice) -> Clip:
+        pos, quat, joints = self.root_pos[frames], self.root_quat[frames], self.joint_pos[frames]
+        return replace(self, root_pos=pos.clone(), root_quat=quat.clone(), joint_pos=joints.clone())
 
     def matches(self, other: Clip) -> bool:
         """Whether the two are the same motion with the same weight, up to rounding."""
@@ -85,7 +94,7 @@ class Clip:
         # A loop ends in the pose that it began with, so that its seam is no jump.
         j = (i + 1) % last if self.loop else i + 1
         joints = self.joint_pos[i].double().lerp(self.joint_pos[j].double(), share)
-        turn = self._turn()
+        turn = self.turn()
         next_quat = rotations.multiply(
             rotations.from_yaw(turn * (j == 0)), self.root_quat[j].double()
         )
@@ -99,7 +108,7 @@ class Clip:
         pos = origin + chord.unsqueeze(-1) * travel + rotations.rotate(heading, pos - origin)
         return pos, rotations.multiply(heading, quat), joints
 
-    def _turn(self) -> Tensor:
+    def turn(self) -> Tensor:
         """How far one cycle turns the heading, in radians."""
         first, last = self.root_quat[[0, -1]].double()
         turn = rotations.yaw(rotations.multiply(last, rotations.inverse(first)))

@@ -1,107 +1,92 @@
-"""From what a user types after `motion=` to clips that are ready to train on."""
+"""From motion files to clips that are ready to train on: read, cut, retarget and repair."""
 
 from __future__ import annotations
 
-import importlib.util
-import math
-import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import yaml
-
-from amp_isaac import files
-from amp_isaac.character.model import Character
-from amp_isaac.errors import ClipError, one_line
-from amp_isaac.motion import repair
+from amp_isaac.character import mirror
+from amp_isaac.character.limbs import limbs_of
+from amp_isaac.character.model import Character, load_character
+from amp_isaac.errors import ClipError
+from amp_isaac.motion import containers, formats, repair
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.formats import readers
+from amp_isaac.motion.formats import native
+from amp_isaac.motion.options import ClipOptions, Mapping, load_mapping
+from amp_isaac.motion.retarget import Retargeted, retarget
+from amp_isaac.motion.sets import entries_of
+from amp_isaac.motion.take import Take, take_of, take_of_limbs
 
-_DEEPMIMIC = "deepmimic/"
-_SET_SUFFIXES = (".yaml", ".yml")
+_AS_IT_IS = ClipOptions()
 
 
-def load_clips(motion: str, character: Character, ground: bool = True) -> list[Clip]:
-    """Load a named clip, a file, a folder or a set. Weights default to durations."""
-    path = _locate(motion, Path())
-    entries: list[tuple[Path, float | None]] = [(path, None)]
-    if path.is_dir():
-        found = [p for p in sorted(path.iterdir()) if p.suffix.lower() in readers()]
-        entries = [(p, None) for p in found if not p.name.startswith(".")]
-        if not entries:
-            raise ClipError(f"{path}: the folder has no {', '.join(readers())} files")
-    elif path.suffix.lower() in _SET_SUFFIXES:
-        entries = _read_set(path)
+@dataclass(frozen=True)
+class Imported:
+    """A file on a character, before repair."""
+
+    fitted: Retargeted
+    weight: float | None  # if the file gives one
+    is_finished: bool  # it is our own clip of this character, whose feet are left as they are
+
+
+def load_clips(
+    motion: str, character: Character, ground: bool = True, options: ClipOptions = _AS_IT_IS
+) -> list[Clip]:
+    """Load a named clip, a file, a folder or a set. `mirror` adds each clip's mirror image."""
+    entries, repaired, weights = entries_of(motion, options), [], []
+    for entry in entries:
+        imported = import_file(entry.path, character, entry.options)
+        with containers.reading(entry.path):
+            pin = not imported.is_finished
+            repaired.append(repair.repaired(imported.fitted.clip, character, ground, pin))
+        weights.append(entry.weight or imported.weight)
     clips = []
-    for file, weight in entries:
-        clip = read_clip(file, character)
-        clip = repair.put_on_ground(clip, character) if ground else clip
-        clips.append(replace(clip, weight=clip.duration if weight is None else weight))
+    for entry, clip, weight in zip(entries, repaired, weights):
+        copies = [clip, mirrored(clip, character)] if entry.options.mirror else [clip]
+        share = (weight if weight and all(weights) else clip.duration) / len(copies)
+        clips += [replace(copy, weight=share) for copy in copies]
     return clips
 
 
-def read_clip(path: Path, character: Character) -> Clip:
-    read = readers().get(path.suffix.lower())
-    if read is None:
-        raise ClipError(f"{path}: unknown kind of clip. The kinds are {', '.join(readers())}")
-    if path.stat().st_size == 0:
-        raise ClipError(f"{path}: the file is empty")
-    try:
-        return repair.fit_joint_ranges(read(path, character), character)
-    except ClipError as error:
-        raise ClipError(f"{path}: {error}") from error
-    except Exception as error:  # json, zipfile and pickle each fail in many ways on damaged input
-        raise ClipError(
-            f"{path}: the file is truncated, damaged or not a clip ({one_line(error)})"
-        ) from error
+def import_file(path: Path, character: Character, options: ClipOptions = _AS_IT_IS) -> Imported:
+    mapping, name = load_mapping(options.mapping), path.stem
+    owner = load_character(mapping.character) if mapping.character else character
+    with containers.reading(path):
+        motion = formats.read(path, owner, mapping)
+        is_finished = isinstance(motion, Clip) and motion.name == native.NAME and owner is character
+        if isinstance(motion, Clip) and owner is not character:
+            motion = take_of_limbs(motion, owner, limbs_of(owner))
+        # A part of a cycle does not close.
+        loop = motion.loop and not options.frames if options.loop is None else options.loop
+        motion = replace(motion, fps=float(mapping.fps or motion.fps), loop=loop)
+        if isinstance(motion, Take):
+            frames = _frames(motion, name, options, mapping)
+            rest = mapping.rest_frame
+            upright = None if rest is None else motion.quat[rest]
+            take = replace(motion.cut(frames), upright=upright)
+            return Imported(retarget(take, name, character, mapping), motion.weight, False)
+        take = take_of(motion, character)
+        frames = _frames(take, name, options, mapping)
+        clip = replace(motion.cut(frames), name=name)
+        return Imported(
+            Retargeted(clip, take.pos[frames], take.skeleton.parents), None, is_finished
+        )
 
 
-def _locate(motion: str, base: Path) -> Path:
-    """A bundled name, else a path from `base`, else a clip of the `[mocap]` extra."""
-    known = files.bundled(files.MOTIONS, ".npz")
-    path = base / os.path.expanduser(motion)
-    if motion in known:
-        return known[motion]
-    if motion and path.exists():
-        return path
-    if motion.startswith(_DEEPMIMIC):
-        return _deepmimic_clip(motion)
-    raise ClipError(
-        f"{path}: no such file or folder. Clips with names: {', '.join(known)}, {_DEEPMIMIC}<name>"
+def mirrored(clip: Clip, character: Character) -> Clip:
+    return replace(
+        clip,
+        name=f"{clip.name} mirrored",
+        root_pos=clip.root_pos * mirror.POINT,
+        root_quat=clip.root_quat * mirror.QUATERNION,
+        joint_pos=mirror.mirrored_joints(character, clip.joint_pos),
     )
 
 
-def _deepmimic_clip(motion: str) -> Path:
-    package = importlib.util.find_spec("pybullet_data")
-    if package is None or package.origin is None:
-        raise ClipError(f"motion={motion} needs the [mocap] extra: pip install pybullet")
-    folder = Path(package.origin).parent / "data" / "motions"
-    known = {p.stem.split("_", 1)[1]: p for p in sorted(folder.glob("humanoid3d_*.txt"))}
-    known.update({f"walker/{p.stem}": p for p in sorted(folder.glob("walker/*.txt"))})
-    name = motion[len(_DEEPMIMIC) :]
-    if name not in known:
-        raise ClipError(f"motion={motion} is unknown. After {_DEEPMIMIC}, type: {', '.join(known)}")
-    return known[name]
-
-
-def _read_set(path: Path) -> list[tuple[Path, float | None]]:
-    try:
-        entries = yaml.safe_load(path.read_bytes())["motions"]
-        names = [str(entry["file"]) for entry in entries]
-        weights = [float(entry["weight"]) for entry in entries if "weight" in entry]
-        unknown = {str(key) for entry in entries for key in entry} - {"file", "weight"}
-    except (yaml.YAMLError, KeyError, TypeError, ValueError) as error:
-        raise ClipError(
-            f"{path}: a set must read `motions: [{{file: ..., weight: ...}}]` ({one_line(error)})"
-        ) from error
-    if unknown:
-        raise ClipError(f"{path}: unknown key {min(unknown)!r}. An entry has a file and a weight")
-    if not names:
-        raise ClipError(f"{path}: the set lists no motions")
-    if not weights:
-        return [(_locate(name, path.parent), None) for name in names]
-    if len(weights) != len(names):
-        raise ClipError(f"{path}: give every motion a weight, or none of them")
-    if not (all(0 <= weight < math.inf for weight in weights) and any(weights)):
-        raise ClipError(f"{path}: weights must be zero or more, and not all zero: {weights}")
-    return [(_locate(name, path.parent), weight) for name, weight in zip(names, weights) if weight]
+def _frames(take: Take, name: str, options: ClipOptions, mapping: Mapping) -> slice:
+    count = len(take.pos)
+    first, last = options.frames or (0, count - 1)
+    if max(last, mapping.rest_frame or 0) >= count:
+        asked = max(last, mapping.rest_frame or 0)
+        raise ClipError(f"it has no frame {asked}: its frames are 0 to {count - 1}")
+    return slice(first + repair.calibration_frames(take.pos[first : last + 1], name), last + 1)

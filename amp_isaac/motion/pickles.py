@@ -41,6 +41,9 @@ _ALLOWED: dict[str, Any] = {
     "numpy.dtype": _Dtype,
     "numpy.core.multiarray._reconstruct": _Array,
     "numpy.core.multiarray.scalar": lambda dtype, data: dtype.decode(data).item(),
+    "numpy.core.numeric._frombuffer": lambda data, dtype, shape, order: dtype.decode(data).reshape(
+        shape, order=order
+    ),
     "collections.OrderedDict": OrderedDict,
     "_codecs.encode": lambda text, _latin1: text.encode("latin1"),
 }

@@ -7,17 +7,81 @@ import math
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
+from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms, body_poses
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.feet import pin_feet
 
 _log = logging.getLogger(__name__)
 # Low enough to miss the flight of a run, and high enough to ignore a toe that dips.
 _GROUND_QUANTILE = 0.4
 _MAX_SHIFT = 2.0  # metres
+_MAX_CALIBRATION = 3  # frames
+_SEAM_SECONDS = 0.3  # on either side
 _OUT_OF_RANGE, _FAR_OUT_OF_RANGE = math.radians(5), math.radians(30)
+
+
+def repaired(clip: Clip, character: Character, ground: bool, pin: bool) -> Clip:
+    """Without `ground` it keeps its height, and its feet are not pinned either."""
+    clip = fit_joint_ranges(clip, character)
+    captured = put_on_ground(clip, character) if ground else clip
+    clip = close_seam(captured) if clip.loop else captured
+    is_in_range = torch.equal(clip.joint_pos, clip.joint_pos.clamp(*character.joint_range.T))
+    return plant_feet(clip, captured, character) if ground and pin and is_in_range else clip
+
+
+def calibration_frames(pos: Tensor, name: str) -> int:
+    """How many frames come before a jump at the very start, as after a T-pose."""
+    start = pos[: _MAX_CALIBRATION + 6]
+    start = start - start.median(1, keepdim=True).values
+    steps = start.diff(dim=0).norm(dim=-1).amax(-1)
+    size = start[-1].norm(dim=-1).median()
+    for count in range(min(_MAX_CALIBRATION, len(steps) - 2), 0, -1):
+        if steps[count - 1] > max(0.4 * size, 3 * steps[count:].max()):
+            _log.info("%s: dropped %d calibration frame(s) from the start", name, count)
+            return count
+    return 0
+
+
+def close_seam(clip: Clip) -> Clip:
+    """Bend both ends of a loop until they meet in one pose."""
+    count = len(clip.root_pos)
+    ramp = max(1, min((count - 1) / 2, _SEAM_SECONDS * clip.fps))
+    near_start = (1 - torch.arange(count) / ramp).clamp(min=0).square()
+    share = (near_start.flip(0) - near_start)[:, None] / 2
+    gap, drop = clip.joint_pos[0] - clip.joint_pos[-1], clip.root_pos[0] - clip.root_pos[-1]
+    wanted = rotations.multiply(rotations.from_yaw(clip.turn().float()), clip.root_quat[0])
+    turn = rotations.difference(clip.root_quat[-1], wanted)
+    worst = max(gap.abs().max(), turn.norm())
+    if worst >= _OUT_OF_RANGE:
+        _log.info("%s: closed a seam of %.0f degrees in the loop", clip.name, math.degrees(worst))
+    low, high = clip.joint_pos.aminmax(dim=0)
+    return replace(
+        clip,
+        root_pos=clip.root_pos + share * drop * torch.tensor([0, 0, 1]),
+        root_quat=rotations.multiply(rotations.from_rotation_vector(share * turn), clip.root_quat),
+        joint_pos=(clip.joint_pos + share * gap).clamp(low, high),
+    )
+
+
+def plant_feet(clip: Clip, captured: Clip, character: Character) -> Clip:
+    pinned, feet = pin_feet(clip, captured, character), character.roles.get("foot", [])
+    before, after = (
+        body_poses(character, c.root_pos, c.root_quat, c.joint_pos)[0][:, [0, *feet]]
+        for c in (clip, pinned)
+    )
+    moved = float((after - before).norm(dim=-1).max())
+    if moved >= 0.005:
+        _log.info(
+            "%s: moved feet by up to %.1f cm, so that they neither skate nor sink",
+            clip.name,
+            100 * moved,
+        )
+    return replace(pinned, weight=clip.weight)
 
 
 def put_on_ground(clip: Clip, character: Character) -> Clip:
@@ -26,9 +90,7 @@ def put_on_ground(clip: Clip, character: Character) -> Clip:
     lowest = ball_bottoms(character, *poses)[..., 2].amin(-1)
     shift = -float(lowest.quantile(_GROUND_QUANTILE))
     if abs(shift) > _MAX_SHIFT:
-        raise ClipError(
-            f"{clip.name}: it is {abs(shift):.1f} m from the ground. Is it in metres, with z up?"
-        )
+        raise ClipError(f"it is {abs(shift):.1f} m from the ground. Is it in metres, with z up?")
     if abs(shift) >= 0.01:
         _log.info("%s: moved %+.1f cm to stand on the ground", clip.name, 100 * shift)
     return replace(clip, root_pos=clip.root_pos + torch.tensor([0, 0, shift]))

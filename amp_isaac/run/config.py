@@ -39,6 +39,10 @@ class EngineConfig:
 class Config:
     character: str
     motion: str
+    motion_frames: Optional[List[int]]
+    motion_loop: Optional[bool]
+    motion_mirror: bool
+    motion_mapping: Optional[str]
     ground_clips: bool
     ground_bodies: Optional[List[str]]
     task_weight: Optional[float]
@@ -146,6 +150,9 @@ def _device(config: Config, key: str, name: str) -> torch.device:
 
 
 def _default_threads() -> int:
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdigit() and int(asked) and "LOCAL_WORLD_SIZE" not in os.environ:  # torchrun sets 1
+        return int(asked)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     share = (cores or 1) // ranks.launched("LOCAL_WORLD_SIZE", 1)
     return min(max(share, 1), _MAX_DEFAULT_THREADS)

@@ -18,11 +18,14 @@ from amp_isaac.evaluation import metrics
 from amp_isaac.evaluation.rollout import SEED, Policy, Rollout
 from amp_isaac.motion.clip import Clip
 from amp_isaac.motion.loading import load_clips
+from amp_isaac.motion.options import ClipOptions
 from amp_isaac.rlgames.plugin import make_player
 from amp_isaac.run.checkpoint import Checkpoint
 from amp_isaac.run.config import Config, resolve
 from amp_isaac.viewing.display import display_is_named
 from amp_isaac.world.scene import Scene
+
+_MOTION_KEYS = ("motion", "ground_clips", *(f"motion_{key}" for key in vars(ClipOptions())))
 
 
 class Setup:
@@ -43,10 +46,16 @@ class Setup:
             self.character = Character(checkpoint.character)
         else:
             self.character = load_character(config.character)
-        if checkpoint and kept("motion", "ground_clips") and self._has_joints_of(checkpoint):
+        if checkpoint and kept(*_MOTION_KEYS) and self._has_joints_of(checkpoint):
             self.clips = checkpoint.clips
         else:
-            self.clips = load_clips(config.motion, self.character, config.ground_clips)
+            options = ClipOptions(
+                config.motion_frames,
+                config.motion_loop,
+                config.motion_mirror,
+                config.motion_mapping,
+            )
+            self.clips = load_clips(config.motion, self.character, config.ground_clips, options)
         self.config, self.checkpoint = resolve(config), checkpoint
         if checkpoint and "engine.physics_hz" not in typed:
             self._raise_physics_rate(checkpoint)

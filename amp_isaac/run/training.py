@@ -24,6 +24,7 @@ from amp_isaac.viewing import live
 _log = logging.getLogger(__name__)
 # Schedules take at least this many iterations, so a trial run is the start of a longer one.
 _SHORTEST_SCHEDULE = 250
+_RANK_STRIDE = 1_000_003  # between seeds. On the CPU, torch uses only a seed's low 32 bits.
 
 
 def train(setup: Setup, source: Path | None = None) -> int:
@@ -45,7 +46,7 @@ class Trainer:
         self.setup, self.source, config = setup, source, setup.config
         assert config.task_weight is not None and config.style_weight is not None
         samples = setup.checkpoint.samples if setup.checkpoint else 0
-        seed = (config.seed + samples + (ranks.index() << 48)) % 2**63
+        seed = (config.seed + samples + _RANK_STRIDE * ranks.index()) % 2**63
         torch.manual_seed(seed)
         self.env, self.eval_env = setup.training_environments(seed)
         reference = setup.reference(config.rl_device)

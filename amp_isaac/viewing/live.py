@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from typing import Protocol
 
 import torch
@@ -31,7 +32,10 @@ def open_viewer(env: Environment, browser: bool = False) -> Viewer:
         from amp_isaac.viewing.isaac_gym import IsaacGymViewer
 
         return IsaacGymViewer(simulation, root_height(env))
-    stage = Stage(env)
+    return open_stage(Stage.of(env), browser)
+
+
+def open_stage(stage: Stage, browser: bool) -> Viewer:
     if browser or not can_open_window():
         from amp_isaac.viewing.browser import BrowserViewer
 
@@ -49,11 +53,21 @@ def snapshot(env: Environment) -> Frame:
 
 @torch.no_grad()
 def play(env: Environment, policy: Policy, viewer: Viewer, seconds: float) -> None:
-    """Run in real time, for `seconds` of the viewer's time or until it is closed."""
-    observation, shown, due = env.reset(), 0, time.perf_counter()
-    while shown * CONTROL_PERIOD < seconds and viewer.show(snapshot(env)):
-        if not viewer.paused:
+    def frames() -> Iterator[Frame]:
+        observation = env.reset()
+        while True:
+            yield snapshot(env)
             observation, _ = env.step(policy(observation))
+
+    show(frames(), viewer, seconds)
+
+
+def show(frames: Iterator[Frame], viewer: Viewer, seconds: float) -> None:
+    """In real time, for `seconds` of the viewer's time or until it is closed."""
+    frame, shown, due = next(frames), 0, time.perf_counter()
+    while shown * CONTROL_PERIOD < seconds and viewer.show(frame):
+        if not viewer.paused:
+            frame = next(frames)
         shown += 1
         due = max(due + CONTROL_PERIOD, time.perf_counter())
         time.sleep(max(0, due - time.perf_counter()))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import mujoco
@@ -13,9 +14,10 @@ from torch import Tensor
 from amp_isaac.env.environment import Environment
 from amp_isaac.errors import ViewerError
 from amp_isaac.state import Coordinates
-from amp_isaac.world.scene import GROUND
+from amp_isaac.world.scene import GROUND, Scene
 
 WIDTH, HEIGHT = 640, 480
+_RED = [0.85, 0.15, 0.2, 1]
 
 
 @dataclass(frozen=True)
@@ -39,27 +41,44 @@ def require_stage() -> None:
 
 
 class Stage:
-    def __init__(self, env: Environment) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        height: float,
+        markers: int = 0,
+        bones: Sequence[tuple[int, int, float]] = (),
+        aside: Tensor | None = None,
+    ) -> None:
+        """A frame's markers are drawn as balls, or as `bones`: two markers, and a length.
+
+        `height` sets the camera's scale. It looks at a point `aside` from the character.
+        """
         require_stage()
-        spec = env.engine.scene.mujoco_spec()
+        spec = scene.mujoco_spec()
         _decorate(spec)
-        for _ in range(env.task.markers(env.engine.state).shape[1]):
+        shapes = [(mujoco.mjtGeom.mjGEOM_SPHERE, [0.04, 0, 0])] * markers
+        shapes += [(mujoco.mjtGeom.mjGEOM_CAPSULE, [height / 50, b[2] / 2, 0]) for b in bones]
+        for kind, size in shapes:
             marker = spec.worldbody.add_body(mocap=True)
-            marker.add_geom(
-                type=mujoco.mjtGeom.mjGEOM_SPHERE,
-                size=[0.04, 0, 0],
-                rgba=[0.85, 0.15, 0.2, 1],
-                contype=0,
-                conaffinity=0,
-            )
+            marker.add_geom(type=kind, size=size, rgba=_RED, contype=0, conaffinity=0)
         self.model = spec.compile()
         self.data = mujoco.MjData(self.model)
-        self.height = root_height(env)
+        self.height, self._bones = height, [list(bone[:2]) for bone in bones]
+        self._aside = np.zeros(2) if aside is None else aside[:2].numpy()
+
+    @staticmethod
+    def of(env: Environment) -> Stage:
+        return Stage(
+            env.engine.scene, root_height(env), env.task.markers(env.engine.state).shape[1]
+        )
 
     def pose(self, frame: Frame) -> None:
         c = frame.coordinates
         self.data.qpos[:] = torch.cat([c.root_pos, c.root_quat, c.joint_pos]).numpy()
-        self.data.mocap_pos[:] = frame.markers.numpy()
+        markers = frame.markers.double().numpy()
+        self.data.mocap_pos[:] = markers[self._bones].mean(1) if self._bones else markers
+        for quat, (start, end) in zip(self.data.mocap_quat, self._bones):
+            mujoco.mju_quatZ2Vec(quat, markers[end] - markers[start])
         mujoco.mj_kinematics(self.model, self.data)
         mujoco.mj_comPos(self.model, self.data)
         mujoco.mj_camlight(self.model, self.data)
@@ -71,7 +90,7 @@ class Stage:
         self.follow(camera)
 
     def follow(self, camera: mujoco.MjvCamera) -> None:
-        camera.lookat[:2] = self.data.subtree_com[1, :2]
+        camera.lookat[:2] = self.data.subtree_com[1, :2] + self._aside
 
 
 def _decorate(spec: mujoco.MjSpec) -> None:

@@ -83,7 +83,11 @@ def write_video(path: Path, env: Environment, rollout: Rollout) -> None:
         Frame(rollout.coordinates.map(itemgetter((step, 0))), rollout.markers[step, 0])
         for step in range(steps)
     )
-    images = render(Stage(env), frames)
+    write_frames(path, Stage.of(env), frames)
+
+
+def write_frames(path: Path, stage: Stage, frames: Iterable[Frame]) -> None:
+    images = render(stage, frames)
     raw = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{WIDTH}x{HEIGHT}", "-r", str(CONTROL_HZ)]
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", *raw, "-i", "-"]
     with files.atomic_write(path) as scratch, TemporaryFile() as messages:

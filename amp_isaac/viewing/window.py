@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+
 import mujoco.viewer
 
 from amp_isaac.viewing.stage import Frame, Stage
@@ -12,6 +14,7 @@ _SPACE = 32
 class WindowViewer:
     def __init__(self, stage: Stage) -> None:
         self.paused, self._stage = False, stage
+        earlier = set(threading.enumerate())
         self._window = mujoco.viewer.launch_passive(
             stage.model,
             stage.data,
@@ -19,6 +22,7 @@ class WindowViewer:
             show_left_ui=False,
             show_right_ui=False,
         )
+        self._threads = set(threading.enumerate()) - earlier
         with self._window.lock():
             stage.aim(self._window.cam)
 
@@ -33,6 +37,8 @@ class WindowViewer:
 
     def close(self) -> None:
         self._window.close()
+        for thread in self._threads:  # a process that exits while the window still draws crashes
+            thread.join(timeout=30)
 
     def _on_key(self, key: int) -> None:
         self.paused ^= key == _SPACE

@@ -5,6 +5,7 @@ model: humanoid.xml
 roles:
   hand: [right_hand, left_hand]
   foot: [right_foot, left_foot]
+  head: [head]
 
 # PD drives, by joint name pattern: N m/rad, N m s/rad and N m. These are the AMP paper's.
 drives:
@@ -15,3 +16,17 @@ drives:
   "*_hip_*": {stiffness: 500, damping: 50, torque_limit: 200}
   "*_knee": {stiffness: 500, damping: 50, torque_limit: 150}
   "*_ankle_*": {stiffness: 400, damping: 40, torque_limit: 90}
+
+# Joints that swap in a mirrored clip.
+mirror:
+  - [left_shoulder_x, right_shoulder_x]
+  - [left_shoulder_z, right_shoulder_z]
+  - [left_shoulder_y, right_shoulder_y]
+  - [left_elbow, right_elbow]
+  - [left_hip_y, right_hip_y]
+  - [left_hip_x, right_hip_x]
+  - [left_hip_z, right_hip_z]
+  - [left_knee, right_knee]
+  - [left_ankle_y, right_ankle_y]
+  - [left_ankle_x, right_ankle_x]
+  - [left_ankle_z, right_ankle_z]

@@ -25,4 +25,4 @@ prior:
   batch_size: 256 # reference windows, against as many of the policy's: half fresh, half replayed
   replay_size: 100000 # windows, taken evenly from the last 100 iterations
   gradient_penalty: null # w_gp as [start, end]. null: [1000, 10], or [125, 1.25] for cross_entropy
-  root_velocity_weight: 3 # among the normalised features, where the others have 1
+  root_velocity_weight: 2 # among the normalised features, where the others have 1

@@ -1,22 +1,42 @@
-"""Motion file readers, one module each, found by their `SUFFIX`.
+"""Motion file readers, one module each.
 
-A reader has `read(path, character) -> Clip`. It raises `ClipError` with the cause, and the
-caller adds the file's name.
+A reader has a `NAME`, its `SUFFIXES`, the `KEYS` by which its files are told from others, and
+`read(content, character, mapping)`. That returns a `Take` on the file's own skeleton, or a `Clip`
+of the character's joints. It raises `ClipError` with the cause, and the caller adds the path.
 """
 
 from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 
 from amp_isaac.character.model import Character
+from amp_isaac.errors import ClipError
+from amp_isaac.motion import containers
 from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.options import Mapping
+from amp_isaac.motion.take import Take
 
 
-def readers() -> dict[str, Callable[[Path, Character], Clip]]:
-    modules = [
-        importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)
-    ]
-    return {module.SUFFIX: module.read for module in modules}
+def readers() -> list[ModuleType]:
+    return [importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)]
+
+
+def suffixes() -> list[str]:
+    return sorted({suffix for reader in readers() for suffix in reader.SUFFIXES})
+
+
+def read(path: Path, character: Character, mapping: Mapping) -> Take | Clip:
+    candidates = [reader for reader in readers() if path.suffix.lower() in reader.SUFFIXES]
+    if not candidates:
+        raise ClipError(f"unknown kind of clip. The kinds are {', '.join(suffixes())}")
+    content = containers.load(path)
+    lacks = {reader: [k for k in reader.KEYS if k not in content] for reader in candidates}
+    reader = min(candidates, key=lambda r: (len(lacks[r]) / len(r.KEYS), -len(r.KEYS)))
+    if lacks[reader]:
+        kinds = " or ".join(reader.NAME for reader in candidates)
+        raise ClipError(f"it is not a clip of {kinds}: it lacks {', '.join(lacks[reader])}")
+    motion: Take | Clip = reader.read(content, character, mapping)
+    return motion

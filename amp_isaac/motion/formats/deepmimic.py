@@ -1,65 +1,61 @@
-"""DeepMimic's humanoid clips: JSON in a `.txt`, y up, quaternions wxyz.
-
-The joint order is that of the humanoid in xbpeng/DeepMimic.
-"""
+"""DeepMimic's humanoid and dog clips: JSON, y up, quaternions wxyz."""
 
 from __future__ import annotations
 
-import json
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion.checks import frames_of, unit_quaternions
-from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.hinges import clip_from_rotations
+from amp_isaac.motion import checks, skeletons
+from amp_isaac.motion.options import Mapping
+from amp_isaac.motion.take import Take
 
-SUFFIX = ".txt"
-_LIMB = {"thigh": 4, "shin": 1, "foot": 4, "upper_arm": 4, "lower_arm": 1}
-# Each body's columns, after the duration and the root position: a quaternion or one angle.
-_WIDTHS = {
-    "pelvis": 4,
-    "torso": 4,
-    "head": 4,
-    **{f"{side}_{body}": width for side in ("right", "left") for body, width in _LIMB.items()},
-}
-_FRAME_WIDTH = 4 + sum(_WIDTHS.values())
+NAME, SUFFIXES, KEYS = "DeepMimic", (".txt", ".json"), ("frames",)
 _Y_UP_TO_Z_UP = Rotation.from_euler("x", 90, degrees=True)
 
 
-def read(path: Path, character: Character) -> Clip:
-    data = json.loads(path.read_bytes())
-    if not isinstance(data, dict) or "Frames" not in data:
-        raise ClipError("it is not a DeepMimic clip: it has no `Frames`")
-    for index, frame in enumerate(data["Frames"]):
-        if len(frame) != _FRAME_WIDTH:
-            raise ClipError(
-                f"frame {index} has {len(frame)} values, and the humanoid's has {_FRAME_WIDTH}"
-            )
-    loop = str(data.get("Loop", "none")).lower()
-    if loop not in ("wrap", "none"):
-        raise ClipError(f"`Loop` is {data['Loop']!r}, not 'wrap' or 'none'")
-    frames = frames_of("Frames", np.reshape(data["Frames"], (-1, _FRAME_WIDTH)), _FRAME_WIDTH)
+def _sides(sides: str, **widths: int) -> dict[str, int]:
+    return {f"{side}_{body}": width for side in sides.split() for body, width in widths.items()}
+
+
+# Each body's columns, after the duration and the root position: a quaternion or one angle.
+_HUMANOID = {
+    **dict.fromkeys(["pelvis", "torso", "head"], 4),
+    **_sides("right left", thigh=4, shin=1, foot=4, upper_arm=4, lower_arm=1),
+}
+_DOG = {
+    **dict.fromkeys(["root", "spine0", "spine1", "neck", "head"], 4),
+    **_sides("left right", shoulder=4, forearm=1, hand=4, finger=4),
+    **_sides("left right", upper_leg=4, leg=1, foot=4, toe=4),
+    **dict.fromkeys(["tail0", "tail1"], 4),
+}
+_LAYOUTS = {44: (skeletons.HUMANOID, _HUMANOID), 84: (skeletons.DOG, _DOG)}
+
+
+def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Take:
+    frames = checks.table_of(content["frames"], {44: "the humanoid", 84: "the dog"})
+    skeleton, widths = _LAYOUTS[frames.shape[1]]
+    loop = checks.choice("Loop", content.get("loop", "none"), "none", "wrap") == "wrap"
     durations = frames[:-1, 0]  # the last frame's own is unused, and often 0
     if durations.min() <= 0:
         raise ClipError(f"frame {durations.argmin()} has a duration of {durations.min()}")
 
-    # Each frame has its own duration, and a clip has one rate.
+    columns = dict(zip(widths, np.split(frames[:, 4:], np.cumsum([*widths.values()])[:-1], 1)))
+    balls = [body for body, width in widths.items() if width == 4]
+    quats = checks.joint_quaternions(np.stack([columns[b] for b in balls], 1), "wxyz", mapping)
+    turns = {
+        body: Rotation.from_quat(q[:, [1, 2, 3, 0]]) for body, q in zip(balls, quats.swapaxes(0, 1))
+    }
+    # Each frame has its own duration, and a take has one rate.
     times = np.concatenate([[0], durations.cumsum()])
     even = np.linspace(0, times[-1], len(times))
     root_pos = np.stack([np.interp(even, times, axis) for axis in frames[:, 1:4].T], -1)
     local = {}
-    columns = np.split(frames[:, 4:], np.cumsum(list(_WIDTHS.values()))[:-1], axis=1)
-    for body, values in zip(_WIDTHS, columns):
-        if values.shape[1] == 1:
-            turn = Rotation.from_rotvec(values * [0, 0, 1])
-        else:
-            turn = Rotation.from_quat(unit_quaternions(body, values)[:, [1, 2, 3, 0]])
-        local[body] = _Y_UP_TO_Z_UP * Slerp(times, turn)(even) * _Y_UP_TO_Z_UP.inv()
+    for body, values in columns.items():
+        turn = turns[body] if body in turns else Rotation.from_rotvec(values * [0, 0, 1])
+        local[body] = _Y_UP_TO_Z_UP.apply(Slerp(times, turn)(even).as_rotvec())
     fps = len(durations) / times[-1]
-    return clip_from_rotations(
-        path.stem, fps, loop == "wrap", _Y_UP_TO_Z_UP.apply(root_pos), local, character
-    )
+    return skeletons.posed(skeleton, fps, loop, _Y_UP_TO_Z_UP.apply(root_pos), local)

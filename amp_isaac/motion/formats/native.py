@@ -2,46 +2,55 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from amp_isaac import files
-from amp_isaac.character.model import Character
+from amp_isaac.character.limbs import limbs_of
+from amp_isaac.character.model import Character, load_character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion.checks import frames_of, unit_quaternions
+from amp_isaac.motion import joint_clips
+from amp_isaac.motion.checks import frames_of
 from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.options import Mapping
+from amp_isaac.motion.take import Take, take_of_limbs
 
-SUFFIX = ".npz"
+NAME, SUFFIXES = "amp_isaac", (".npz",)
+KEYS = ("version", "character", "fps", "loop", "joint_names", "root_pos", "root_quat", "joint_pos")
 VERSION = 1
-_KEYS = ("version", "character", "fps", "loop", "joint_names", "root_pos", "root_quat", "joint_pos")
 
 
-def read(path: Path, character: Character) -> Clip:
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        missing = [key for key in _KEYS if key not in archive]
-        if missing:
-            raise ClipError(f"it is not an amp_isaac clip: it lacks {', '.join(missing)}")
-        data = {key: archive[key] for key in _KEYS}
-    if data["version"].item() != VERSION:
+def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Take | Clip:
+    """A clip that was made for a bundled character serves any other."""
+    if content["version"].item() != VERSION:
         raise ClipError(
-            f"its format version is {data['version']}, and this amp_isaac reads {VERSION}: upgrade"
+            f"its format version is {content['version']}, "
+            f"and this amp_isaac reads {VERSION}: upgrade"
         )
-    if data["loop"].dtype.kind not in "biu":
-        raise ClipError(f"`loop` is {data['loop'].tolist()!r}, not a boolean")
-    names = data["joint_names"].tolist()
-    if sorted(names) != sorted(character.joint_names):
-        odd = sorted(set(names) ^ set(character.joint_names)) or ["a repeated name"]
-        raise ClipError(
-            f"it was made for {data['character']}, and its joints differ from those of "
-            f"{character.name} in {', '.join(odd[:6])}"
-        )
-    root_pos = frames_of("root_pos", data["root_pos"], 3)
-    root_quat = frames_of("root_quat", data["root_quat"], 4, count=len(root_pos))
-    joint_pos = frames_of("joint_pos", data["joint_pos"], len(names), count=len(root_pos))
-    order = [names.index(name) for name in character.joint_names]
-    arrays = (root_pos, unit_quaternions("root_quat", root_quat), joint_pos[:, order])
-    return Clip.from_arrays(path.stem, data["fps"].item(), data["loop"].item(), *arrays)
+    if content["loop"].dtype.kind not in "biu":
+        raise ClipError(f"`loop` is {content['loop'].tolist()!r}, not a boolean")
+    names, owner = [str(name) for name in content["joint_names"]], character
+    if str(content["character"]) in files.bundled(files.CHARACTERS, ".yaml"):
+        bundled = load_character(str(content["character"]))
+        if sorted(names) == sorted(bundled.joint_names) != sorted(character.joint_names):
+            owner = bundled
+    pos = frames_of("root_pos", content["root_pos"], 3)
+    quat = frames_of("root_quat", content["root_quat"], 4, count=len(pos))
+    dofs = frames_of("joint_pos", content["joint_pos"], len(names), count=len(pos))
+    fps, loop, dofs = (
+        content["fps"].item(),
+        content["loop"].item(),
+        joint_clips.by_name(dofs, names, owner),
+    )
+    clip = joint_clips.clip_of(owner, mapping, fps, loop, pos, quat, "wxyz", dofs)
+    return (
+        replace(clip, name=NAME)
+        if owner is character
+        else take_of_limbs(clip, owner, limbs_of(owner))
+    )
 
 
 def write(path: Path, clip: Clip, character: Character) -> None:

@@ -1,0 +1,208 @@
+"""Any MJCF or URDF robot as one self-contained MJCF: a free base, hinges and collision shapes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
+
+from amp_isaac.errors import CharacterError, one_line
+
+MAX_MODEL_MB = 64
+MAX_BODIES = 500
+_HULL_VERTICES = 48
+_JOINT = mujoco.mjtJoint
+
+
+def convert(path: Path, upright: Rotation) -> tuple[str, dict[str, float], list[dict[str, float]]]:
+    """The MJCF, the torque limits that the model gives, and the joint angles of its keyframes.
+
+    `upright` turns the model to have z up and x forward.
+    """
+    if not path.is_file():
+        raise CharacterError(f"{path}: no such file")
+    if path.stat().st_size > MAX_MODEL_MB << 20:
+        raise CharacterError(f"{path}: it is larger than the limit of {MAX_MODEL_MB} MB")
+    try:
+        spec = mujoco.MjSpec.from_file(str(path))
+        if len(spec.bodies) > MAX_BODIES:
+            raise CharacterError(f"it has {len(spec.bodies)} bodies. The limit is {MAX_BODIES}")
+        _name_parts(spec)
+        _drop_scenery(spec)
+        _find_meshes(spec, path)
+        _mend_inertias(spec)
+        model = spec.compile()
+        limits, poses = _torque_limits(model), _keyframes(model)
+        _keep_robot(spec, model)
+        spec.compile()
+        return _with_free_base(spec.to_xml(), upright), limits, poses
+    except (ValueError, CharacterError) as error:
+        raise CharacterError(f"{path}: {one_line(error)}") from error
+
+
+def _name_parts(spec: mujoco.MjSpec) -> None:
+    for kind, parts in (("body", spec.bodies), ("joint", spec.joints), ("geom", spec.geoms)):
+        for index, part in enumerate(parts):
+            part.name = part.name or f"{kind}_{index}"
+
+
+def _drop_scenery(spec: mujoco.MjSpec) -> None:
+    """Meshes that are only drawn, and textures: their files are large, and often absent."""
+    spec.compiler.fusestatic = False  # a URDF's toes are fixed links
+    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+    for geom in spec.geoms:
+        if geom.name in paired and not (geom.contype or geom.conaffinity):
+            geom.contype = geom.conaffinity = 1
+        has_mass = not geom.parent.explicitinertial and geom.density != 0 and geom.mass != 0
+        if geom.meshname and not (geom.contype or geom.conaffinity or has_mass):
+            spec.delete(geom)
+    for material in spec.materials:
+        material.textures = [""] * len(material.textures)
+    used = {geom.meshname for geom in spec.geoms}
+    unused = [mesh for mesh in spec.meshes if (mesh.name or Path(mesh.file).stem) not in used]
+    for element in [*spec.pairs, *spec.textures, *spec.skins, *spec.sensors, *unused]:
+        spec.delete(element)
+
+
+def _find_meshes(spec: mujoco.MjSpec, path: Path) -> None:
+    """A URDF names its meshes from a ROS package, which is one of the folders above it."""
+    for mesh in spec.meshes:
+        if not mesh.file:
+            continue
+        name = Path(mesh.file.split("://")[-1])
+        folder = path.absolute().parent
+        places = [folder / spec.meshdir / name]
+        places += [up / Path(*name.parts[i:]) for up in path.absolute().parents for i in (0, 1)]
+        found = next((place for place in places if place.is_file()), None)
+        if found is None:
+            raise CharacterError(f"its collision mesh {mesh.file} is missing")
+        mesh.file, mesh.maxhullvert = str(found), _HULL_VERTICES
+        if path.suffix.lower() == ".urdf":  # MuJoCo reads neither COLLADA nor STL as text
+            mesh.file, mesh.uservert = "", _hull_of(found).ravel()
+
+
+def _hull_of(path: Path) -> np.ndarray:
+    import trimesh
+
+    try:
+        scene = trimesh.load_scene(path)
+        scene = scene.convert_units("meters") if scene.units else scene
+        return np.asarray(scene.convex_hull.vertices)
+    except Exception as error:  # each mesh format fails in its own ways
+        raise CharacterError(f"cannot read {path.name}: {one_line(error)}") from error
+
+
+def _mend_inertias(spec: mujoco.MjSpec) -> None:
+    """URDFs give placeholder links inertias that no body can have."""
+    spec.compiler.balanceinertia = True
+    spec.compiler.boundmass, spec.compiler.boundinertia = 1e-6, 1e-10
+    for body in spec.bodies[1:]:
+        xx, yy, zz, xy, xz, yz = body.fullinertia
+        moments = np.linalg.eigvalsh(np.nan_to_num([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]]))
+        if not np.isnan(xx) and moments.min() < 1e-12:
+            body.fullinertia = [max(moments.mean(), 1e-9)] * 3 + [0] * 3
+
+
+def _torque_limits(model: mujoco.MjModel) -> dict[str, float]:
+    limits = np.where(model.jnt_actfrclimited, np.abs(model.jnt_actfrcrange).max(-1), np.inf)
+    for drive in map(model.actuator, range(model.nu)):
+        if drive.trntype[0] != int(mujoco.mjtTrn.mjTRN_JOINT):
+            continue
+        forces = [np.abs(drive.forcerange).max() if drive.forcelimited[0] else np.inf]
+        if drive.ctrllimited[0] and drive.biastype[0] == int(mujoco.mjtBias.mjBIAS_NONE):
+            forces.append(np.abs(drive.ctrlrange).max() * drive.gainprm[0])
+        joint = drive.trnid[0]
+        limits[joint] = min(limits[joint], min(forces) * abs(drive.gear[0]))
+    return {model.joint(j).name: float(v) for j, v in enumerate(limits) if 0 < v < np.inf}
+
+
+def _keyframes(model: mujoco.MjModel) -> list[dict[str, float]]:
+    """Those named for standing."""
+    keys = [k for k in map(model.key, range(model.nkey)) if k.name.startswith(("home", "stand"))]
+    hinges = [model.joint(j) for j in np.flatnonzero(model.jnt_type == int(_JOINT.mjJNT_HINGE))]
+    return [{joint.name: float(key.qpos[joint.qposadr[0]]) for joint in hinges} for key in keys]
+
+
+def _keep_robot(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
+    """The tree with the most joints, with its meshes as hulls and its ball joints as hinges."""
+    if not model.njnt:
+        raise CharacterError("it has no joints")
+    root = model.body(Counter(model.body_rootid[model.jnt_bodyid]).most_common(1)[0][0]).name
+    world = spec.worldbody
+    for element in [*spec.keys, *spec.actuators, *spec.lights, *spec.cameras, *world.geoms]:
+        spec.delete(element)
+    for element in [*spec.body(root).joints, *(b for b in world.bodies if b.name != root)]:
+        spec.delete(element)
+    if spec.equalities:
+        raise CharacterError("it has equality constraints, and only open chains of hinges work")
+    for joint in spec.joints:
+        if joint.type == _JOINT.mjJNT_SLIDE:
+            raise CharacterError(f"{joint.name} slides. Make it a hinge or a fixed joint")
+        if joint.type == _JOINT.mjJNT_BALL:
+            for axis in "yxz":
+                joint.parent.add_joint(
+                    name=f"{joint.name}_{axis}",
+                    type=_JOINT.mjJNT_HINGE,
+                    axis=np.eye(3)["xyz".index(axis)],
+                    pos=joint.pos,
+                    range=[-joint.range[1], joint.range[1]],
+                    armature=joint.armature,
+                )
+            spec.delete(joint)
+    # A hull has another volume than its mesh, so the inertias are fixed first.
+    spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
+    for body in spec.bodies[1:]:
+        built = model.body(body.name)
+        body.explicitinertial, body.fullinertia = True, [np.nan] * 6
+        body.mass, body.inertia = built.mass[0], built.inertia
+        body.ipos, body.iquat = built.ipos, built.iquat
+    for geom in spec.geoms:
+        if not (geom.contype or geom.conaffinity) and geom.meshname:
+            spec.delete(geom)
+        elif geom.contype or geom.conaffinity:  # they are all that is left to draw
+            geom.group, geom.rgba[3] = 0, 1
+    for mesh in spec.meshes:
+        _inline_hull(spec, mesh, model)
+    spec.meshdir = spec.texturedir = ""
+
+
+def _inline_hull(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, model: mujoco.MjModel) -> None:
+    index = model.mesh(mesh.name).id
+    first = model.mesh_vertadr[index]
+    vertices = model.mesh_vert[first : first + model.mesh_vertnum[index]].astype(float)
+    # The farthest vertex in each of many directions: a hull of few vertices with the same extent.
+    sides = np.concatenate([np.eye(3), -np.eye(3), _spiral(_HULL_VERTICES)])
+    hull = vertices[ConvexHull(vertices).vertices]
+    turn = Rotation.from_quat(model.mesh_quat[index][[1, 2, 3, 0]])
+    if len(hull) > _HULL_VERTICES:
+        hull = hull[np.unique((hull / np.ptp(hull, axis=0) @ sides.T).argmax(0))]
+    name = mesh.name
+    spec.delete(mesh)
+    spec.add_mesh(name=name, uservert=(turn.apply(hull) + model.mesh_pos[index]).ravel())
+
+
+def _spiral(count: int) -> np.ndarray:
+    """Unit vectors that cover the sphere evenly."""
+    z, angle = np.linspace(-1, 1, count), np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.stack([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z], -1)
+
+
+def _with_free_base(mjcf: str, upright: Rotation) -> str:
+    """The root's own frame must have z up. Where it does not, a new root holds the old one."""
+    document = ElementTree.fromstring(mjcf)
+    world, root = document.find("worldbody"), document.find("worldbody/body")
+    assert world is not None and root is not None
+    w, *xyz = map(float, root.get("quat", "1 0 0 0").split())
+    turn = upright * Rotation.from_quat([*xyz, w])
+    root.set("pos", "0 0 0")
+    if turn.magnitude() > 1e-6:
+        root.set("quat", " ".join(map(str, turn.as_quat()[[3, 0, 1, 2]])))
+        world.remove(root)
+        ElementTree.SubElement(world, "body", name="amp_isaac_base").append(root)
+    world.findall("body")[0].insert(0, ElementTree.Element("freejoint"))
+    return ElementTree.tostring(document, encoding="unicode") + "\n"

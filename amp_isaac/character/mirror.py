@@ -1,0 +1,36 @@
+"""Left for right: the reflection of a character's poses in its own x-z plane."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from amp_isaac import rotations
+from amp_isaac.character.kinematics import pose_at_origin
+from amp_isaac.character.model import Character
+from amp_isaac.errors import CharacterError
+
+POINT = torch.tensor([1.0, -1.0, 1.0])
+QUATERNION = torch.tensor([1.0, -1.0, 1.0, -1.0])
+_PARALLEL = 0.95
+
+
+def mirrored_joints(character: Character, joint_pos: Tensor) -> Tensor:
+    """Each joint takes its twin's angle, with the sign that their axes call for."""
+    names = character.joint_names
+    twin = list(range(len(names)))
+    for pair in character.source.mirror:
+        first, second = map(names.index, pair)
+        twin[first], twin[second] = second, first
+    pos, quat = (x[character.joint_body] for x in pose_at_origin(character, character.joint_rest))
+    anchors = pos + rotations.rotate(quat, character.joint_anchor)
+    axes = rotations.rotate(quat, character.joint_axis)
+    sign = -(axes * POINT * axes[twin]).sum(-1)
+    gap = (anchors * POINT - anchors[twin]).norm(dim=-1)
+    odd = (sign.abs() < _PARALLEL) | (gap > 0.05 * anchors.norm(dim=-1).max())
+    if odd.any():
+        raise CharacterError(
+            f"{character.name}: {names[int(odd.nonzero()[0])]} has no mirror image. "
+            "List its left and right joints in pairs under `mirror`"
+        )
+    return character.joint_rest + sign.sign() * (joint_pos - character.joint_rest)[..., twin]

@@ -1,0 +1,113 @@
+"""The commands and their options. Nothing here imports torch, so that --help is quick."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import textwrap
+from pathlib import Path
+
+from amp_isaac import __version__, files
+
+_AXES = ("x", "y", "z", "-x", "-y", "-z")
+
+
+def _seconds(text: str) -> float:
+    if not float(text) > 0:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return float(text)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser("amp-isaac", description="Adversarial Motion Priors.")
+    top.add_argument("--version", action="version", version=__version__)
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary.capitalize()}. Settings follow as key=value.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        sub.set_defaults(run=run)
+        if name != "train":
+            sub.add_argument("policy", help="a checkpoint's path, or a shipped policy's name")
+        return sub
+
+    train = command("train", "train", "train a policy")
+    train.add_argument("--headless", action="store_true", help="open no viewer")
+    train.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b,c")
+    settings = (files.CONFIGS / "config.yaml").read_text("utf-8")
+    learner = (files.CONFIGS / "train" / "default.yaml").read_text("utf-8")
+    train.epilog = f"{settings}\ntrain:\n{textwrap.indent(learner, '  ')}".replace("%", "%%")
+
+    play = command("play", "play", "watch a policy in a window or a browser")
+    play.add_argument("--browser", action="store_true", help="use the browser despite a display")
+    play.add_argument("--seconds", type=_seconds, default=math.inf, help="stop after this long")
+
+    evaluate = command("eval", "evaluate", "measure a policy")
+    evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+
+    record = command("record", "record", "write a video or a clip of a policy")
+    record.add_argument("-o", "--output", type=Path, required=True, help=".mp4, .gif, .npz or .bvh")
+    record.add_argument("--seconds", type=_seconds, default=10.0, help="default: 10")
+    record.add_argument("--loop", action="store_true", help="keep one cycle, as a looping clip")
+    record.add_argument("--force", action="store_true", help="replace the output if it exists")
+
+    report = commands.add_parser("report", help="write one HTML page about runs")
+    report.set_defaults(run="report")
+    report.add_argument("runs", nargs="+", type=Path, help="run folders, such as runs/walk")
+    report.add_argument("-o", "--output", type=Path, required=True, help="an .html file")
+    report.add_argument("--force", action="store_true", help="replace a file that is no report")
+
+    doctor = commands.add_parser("doctor", help="check this installation", allow_abbrev=False)
+    doctor.add_argument("--engine", help="run the engine contract's checks on this engine")
+    doctor.add_argument("--rig", help=argparse.SUPPRESS)  # one process's share of those checks
+    _add_motion(commands.add_parser("motion", help="import, check or view a motion file"))
+    _add_character(commands.add_parser("character", help="make a character from a robot's model"))
+    return top
+
+
+def _add_motion(motion: argparse.ArgumentParser) -> None:
+    commands = motion.add_subparsers(required=True, dest="action")
+
+    def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.set_defaults(run=run)
+        sub.add_argument("file", help="a motion file, or a bundled clip's name")
+        sub.add_argument(
+            "--character", default="humanoid", help="a name or file. Default: humanoid"
+        )
+        sub.add_argument("--frames", type=int, nargs=2, metavar=("FIRST", "LAST"), help="from 0")
+        sub.add_argument("--loop", action="store_const", const=True, help="close it into a loop")
+        sub.add_argument("--no-loop", action="store_const", const=False, dest="loop")
+        sub.add_argument("--mapping", help="a mapping file, for what is not worked out rightly")
+        sub.add_argument("--no-ground", action="store_true", help="leave its height and feet alone")
+        return sub
+
+    convert = command("import", "convert", "retarget and repair a motion file, and save the clip")
+    convert.add_argument("-o", "--output", type=Path, required=True, help=".npz or .bvh")
+    convert.add_argument("--mirror", action="store_true", help="swap left and right")
+    convert.add_argument("--force", action="store_true", help="replace the output if it exists")
+
+    check = command("check", "check", "measure a motion's faults, before and after repair")
+    check.add_argument("--json", action="store_true", help="print one JSON object")
+
+    view = command("view", "view", "play a motion's source beside the result")
+    view.add_argument("-o", "--output", type=Path, help="write a .mp4 or .gif instead")
+    view.add_argument("--browser", action="store_true", help="use the browser despite a display")
+    view.add_argument("--seconds", type=_seconds, default=math.inf, help="stop after this long")
+    view.add_argument("--force", action="store_true", help="replace the output if it exists")
+
+
+def _add_character(character: argparse.ArgumentParser) -> None:
+    commands = character.add_subparsers(required=True, dest="action")
+    new = commands.add_parser("new", help="write a character file", allow_abbrev=False)
+    new.set_defaults(run="new")
+    new.add_argument("model", help="an MJCF or URDF file")
+    new.add_argument("-o", "--output", type=Path, required=True, help="a .yaml file")
+    new.add_argument("--up", choices=_AXES, default="z", help="the model's up. Default: z")
+    new.add_argument("--forward", choices=_AXES, default="x", help="as in --forward=-y. Default: x")
+    new.add_argument("--force", action="store_true", help="replace the outputs if they exist")

@@ -1,0 +1,64 @@
+"""`character new`."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shlex
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from amp_isaac.character import conversion, survey, writing
+from amp_isaac.character.kinematics import standing_height
+from amp_isaac.character.model import Character
+from amp_isaac.cli.outputs import new_output, refuse_to_replace
+from amp_isaac.errors import CharacterError, require
+
+_log = logging.getLogger(__name__)
+
+
+def new(options: Namespace) -> None:
+    if sys.version_info < (3, 11):
+        raise CharacterError("`character new` needs Python 3.11 or later. Its files load on 3.8")
+    model, path = Path(os.path.expanduser(options.model)), new_output(options, (".yaml", ".yml"))
+    converted = writing.model_path(path)
+    require(
+        converted.resolve() != model.resolve(), "--output", path, "a name that spares the model"
+    )
+    refuse_to_replace(converted, options)
+    forward, up = _axis(options.forward), _axis(options.up)
+    require(forward @ up == 0, "--forward", options.forward, "at a right angle to --up")
+    upright = Rotation.from_matrix(np.stack([forward, np.cross(up, forward), up]))
+    mjcf, limits, stances = conversion.convert(model, upright)
+    source = survey.survey(path.stem, mjcf, limits, stances[0] if stances else None)
+    writing.write_character(path, source)
+
+    character = Character(source)
+    mass, joints = float(character.body_mass.sum()), character.joint_names
+    _log.info(
+        "%d joints, %.1f kg, with its root %.2f m high.",
+        len(joints),
+        mass,
+        standing_height(character),
+    )
+    for role, bodies in source.roles.items():
+        _log.info("%s: %s", role, ", ".join(bodies))
+    guessed = [joint for joint in joints if joint not in limits]
+    if guessed:
+        _log.warning(
+            "The model gives %d joints no torque limit, so theirs are guesses.", len(guessed)
+        )
+    _log.info(
+        "Wrote %s and %s. To train: amp-isaac train character=%s motion=...",
+        path,
+        converted,
+        shlex.quote(str(path)),
+    )
+
+
+def _axis(name: str) -> np.ndarray:
+    return np.eye(3)["xyz".index(name[-1])] * (-1 if name[0] == "-" else 1)

@@ -1,0 +1,91 @@
+"""`motion import`, `motion check` and `motion view`."""
+
+from __future__ import annotations
+
+import json
+import logging
+from argparse import Namespace
+from contextlib import closing, suppress
+from itertools import cycle
+
+from amp_isaac.character.model import Character, load_character
+from amp_isaac.cli.outputs import new_output
+from amp_isaac.errors import ClipError
+from amp_isaac.motion import containers, repair
+from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.faults import LIMITS, find_faults
+from amp_isaac.motion.formats import bvh, native
+from amp_isaac.motion.loading import Imported, import_file, mirrored
+from amp_isaac.motion.options import ClipOptions
+from amp_isaac.motion.sets import entries_of
+from amp_isaac.viewing import comparison, live, video
+
+_log = logging.getLogger(__name__)
+WRITERS = {".npz": native.write, ".bvh": bvh.write}
+
+
+def convert(options: Namespace) -> None:
+    path = new_output(options, WRITERS)
+    character, _, clip = _load(options)
+    WRITERS[path.suffix.lower()](
+        path, mirrored(clip, character) if options.mirror else clip, character
+    )
+    _log.info("Wrote %s: %d frames, %.1f s", path, len(clip.root_pos), clip.duration)
+
+
+def check(options: Namespace) -> None:
+    character, imported, clip = _load(options)
+    (before, was_at), (after, is_at) = (
+        find_faults(c, character) for c in (imported.fitted.clip, clip)
+    )
+    faults = [
+        [key for key, value in figures.items() if value > LIMITS[key][1]]
+        for figures in (before, after)
+    ]
+    if options.json:
+        about = {
+            "frames": len(clip.root_pos),
+            "fps": clip.fps,
+            "seconds": clip.duration,
+            "loop": clip.loop,
+        }
+        repaired = {f"repaired_{key}": value for key, value in after.items()}
+        verdict = {"faults": ", ".join(faults[0]), "repaired_faults": ", ".join(faults[1])}
+        print(json.dumps({**about, **before, **repaired, **verdict}))
+        return
+    print(f"{clip.name} on {character.name}: {len(clip.root_pos)} frames, {clip.duration:.1f} s")
+    print(f"{'':32}{'as it is':10}{'repaired':10}")
+    for key, (words, _, unit) in LIMITS.items():
+        cells = (f"{x[key]:.2g}{' !' * (key in bad)}" for x, bad in zip((before, after), faults))
+        place = (is_at if key in faults[1] else was_at if key in faults[0] else {}).get(key, "")
+        label = f"{words} ({unit})" if unit else words
+        print(f"{label:32}{''.join(f'{cell:10}' for cell in cells)}{place}".rstrip())
+    left = ", ".join(LIMITS[key][0] for key in faults[1])
+    print(f"Left after repair: {left}." if left else "No fault is left after repair.")
+
+
+def view(options: Namespace) -> None:
+    path = options.output and new_output(options, video.ENCODINGS)
+    if path:
+        video.check_rendering()
+    character, imported, clip = _load(options)
+    stage, frames = comparison.beside_source(clip, imported.fitted, character, options.seconds)
+    if path:
+        video.write_frames(path, stage, frames)
+        _log.info("Wrote %s", path)
+        return
+    with closing(live.open_stage(stage, options.browser)) as viewer, suppress(KeyboardInterrupt):
+        live.show(cycle(frames), viewer, options.seconds)
+
+
+def _load(options: Namespace) -> tuple[Character, Imported, Clip]:
+    character = load_character(options.character)
+    entries = entries_of(
+        options.file, ClipOptions(options.frames, options.loop, False, options.mapping)
+    )
+    if len(entries) > 1:
+        raise ClipError(f"{options.file}: it holds {len(entries)} clips. Give one at a time")
+    imported = import_file(entries[0].path, character, entries[0].options)
+    with containers.reading(entries[0].path):
+        clip = repair.repaired(imported.fitted.clip, character, not options.no_ground, pin=True)
+    return character, imported, clip

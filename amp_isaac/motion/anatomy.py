@@ -1,0 +1,140 @@
+"""Finds the limbs of a take's skeleton, and which way is up.
+
+Only hands and feet are found by name. Schemes disagree on the rest: `LeftLeg` is a thigh in one and
+a shin in another, and `LeftShoulder` a collar bone or an arm.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from amp_isaac.character.limbs import LIMB_PARTS
+from amp_isaac.errors import ClipError
+from amp_isaac.motion.options import AXES, Mapping
+from amp_isaac.motion.take import Take
+
+_ENDS = {"hand": "hand|wrist|front.*(foot|paw|hoof)", "foot": "foot|ankle|paw|hoof"}
+_HELPER = re.compile(r"twist|roll|pole|target|ctrl|nub|(^|[^a-z])(ik|end)([^a-z]|$)")
+_UP_MARGIN = 0.1
+
+
+@dataclass(frozen=True)
+class Bones:
+    """A limb, as joints of the take."""
+
+    base: int
+    middle: int
+    end: int
+    toe: int | None  # the next joint on, if there is one
+    top: int  # the first joint that is off the trunk. In a dog's hind leg, it is above the base.
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    limbs: dict[str, Bones]  # by `left_foot` and so on. There may be no hands.
+    pelvis: int
+    head: int | None
+
+
+def find_anatomy(take: Take, mapping: Mapping) -> Anatomy:
+    names = [name.lower() for name in take.skeleton.names]
+    given = {part: _joint(names, name) for part, name in mapping.joints.items()}
+    limbs = {}
+    for role in LIMB_PARTS:
+        keys = [f"{side}_{role}" for side in ("left", "right")]
+        ends = [given[key] if key in given else _find_end(take, key) for key in keys]
+        if role == "hand" and ends == [None, None]:
+            continue
+        for key, end, twin in zip(keys, ends, ends[::-1]):
+            if end is None or twin is None:
+                raise ClipError(
+                    f"none of its joints is named like a {keys[ends.index(None)]}. Name it under "
+                    f"`joints` in a mapping file. It has {', '.join(take.skeleton.names)[:200]}"
+                )
+            limbs[key] = _bones(take, key, end, twin, given)
+    paths = [take.skeleton.path_to(limbs[f"{side}_foot"].end) for side in ("left", "right")]
+    heads = _topmost(take, [j for j, name in enumerate(names) if "head" in name])
+    pelvis = max(set(paths[0]) & set(paths[1]))
+    return Anatomy(limbs, pelvis, given.get("head", heads[0] if heads else None))
+
+
+def _joint(names: list[str], name: str) -> int:
+    if name.lower() not in names:
+        raise ClipError(f"the mapping names {name!r}, and it has {', '.join(names)[:250]}")
+    return names.index(name.lower())
+
+
+def _find_end(take: Take, key: str) -> int | None:
+    side, role = key.split("_")
+    parts = "(hand|wrist|foot|ankle|paw|hoof)"
+    on_side = rf"{side}|(^|[^a-z]){side[0]}([^a-z]|$|{parts})|{parts}{side[0]}($|[^a-z])"
+    found = []
+    for joint, full in enumerate(take.skeleton.names):
+        name = re.split("[:|]", full.lower())[-1]
+        kind = next((kind for kind, pattern in _ENDS.items() if re.search(pattern, name)), None)
+        if kind == role and re.search(on_side, name) and not _HELPER.search(name):
+            found.append(joint)
+    found = _topmost(take, found)
+    if len(found) > 1:
+        names = " or ".join(take.skeleton.names[joint] for joint in found[:4])
+        raise ClipError(f"its {key} could be {names}. Name it under `joints` in a mapping file")
+    return found[0] if found else None
+
+
+def _topmost(take: Take, joints: list[int]) -> list[int]:
+    return [j for j in joints if not set(take.skeleton.path_to(j)[:-1]) & set(joints)]
+
+
+def _bones(take: Take, key: str, end: int, twin: int, given: dict[str, int]) -> Bones:
+    """Up from the end, past joints that only twist a bone or sit on another."""
+    skeleton, pos = take.skeleton, take.pos[len(take.pos) // 2]
+    own = [j for j in skeleton.path_to(end) if j not in skeleton.path_to(twin)]
+    side, role = key.split("_")
+    if len(own) < 3:
+        raise ClipError(f"its {key}, {skeleton.names[end]}, does not end a limb of two bones")
+    length = (pos[own[1:]] - pos[own[:-1]]).norm(dim=-1).sum()
+
+    def above(joint: int, part: str) -> int:
+        if f"{side}_{part}" in given:
+            return given[f"{side}_{part}"]
+        for other in skeleton.path_to(joint)[::-1]:
+            is_apart = (pos[other] - pos[joint]).norm() > 0.1 * length
+            if other in own and is_apart and not _HELPER.search(skeleton.names[other].lower()):
+                return other
+        raise ClipError(f"it has no clear {side}_{part}. Name it under `joints` in a mapping file")
+
+    middle = above(end, LIMB_PARTS[role][1])
+    base = above(middle, LIMB_PARTS[role][0])
+    beyond = [j for j in range(len(pos)) if end in skeleton.path_to(j)[:-1]]
+    toe = next((j for j in beyond if (pos[j] - pos[end]).norm() > 0.05 * length), None)
+    trunk = pos[skeleton.parents[own[0]]]
+    top = next(j for j in own if (pos[j] - trunk).norm() > 0.05 * length)
+    if role == "hand" or f"{side}_hip" in given or "hip" in skeleton.names[top].lower():
+        top = base
+    return Bones(base, middle, end, toe, top)
+
+
+def up_axis(take: Take, anatomy: Anatomy, mapping: Mapping) -> Tensor:
+    """Along it the hips are above the feet, and the lowest joint stays at a floor near zero."""
+    axes = dict(zip(AXES, torch.cat([torch.eye(3), -torch.eye(3)])))
+    if mapping.up or take.is_z_up:
+        return axes[mapping.up or "z"]
+    legs = [bones for key, bones in anatomy.limbs.items() if key.endswith("foot")]
+    spans = torch.cat([take.pos[:, leg.top] - take.pos[:, leg.end] for leg in legs])
+    length, upward = spans.norm(dim=-1).max(), normalize(spans, dim=-1).mean(0)
+    joints = [j for limb in anatomy.limbs.values() for j in (limb.base, limb.middle, limb.end)]
+    doubts = {}
+    for name, axis in axes.items():
+        floor = (take.pos[:, joints] @ axis).amin(-1) / length
+        offset = min(float(floor.median().abs()), 0.9)
+        doubts[name] = min(float(floor.std()), 0.5) + (offset + 1 - float(upward @ axis)) / 2
+        doubts[name] += 0 if name in ("y", "z") else 2 * _UP_MARGIN  # the others are rare
+    best, second = sorted(doubts, key=doubts.__getitem__)[:2]
+    if doubts[second] - doubts[best] < _UP_MARGIN:
+        raise ClipError(f"its up axis could be {best} or {second}. Set `up` in a mapping file")
+    return axes[best]

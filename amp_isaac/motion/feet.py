@@ -1,0 +1,158 @@
+"""Where a character's feet are planted, and the clip with those feet held still on the ground."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from amp_isaac import rotations
+from amp_isaac.character import ik
+from amp_isaac.character.kinematics import body_poses, pose_at_origin, standing_height
+from amp_isaac.character.model import Character
+from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.smoothing import smoothed
+
+_Z = torch.tensor([0.0, 0.0, 1.0])
+_FADE_SECONDS = 0.2
+_FLAT = 0.35  # radians: a planted foot that tilts less is laid flat
+_ROLLS = 0.6  # radians from its mean tilt
+# A point is planted while it is this low and slow, for this long. The margins are wide: a foot
+# that is still in the source is not quite so on another skeleton.
+_HEIGHT, _SPEED, _SECONDS = 0.05, 0.3, 0.08
+
+
+class Foot:
+    """Its poses are [frames, 3] and [frames, 4]. A foot with no sole is all toe."""
+
+    def __init__(self, character: Character, body: int) -> None:
+        self.body, own = body, character.ball_body == body
+        self._centres, self._radii = character.ball_centre[own], character.ball_radius[own]
+        self._standing = pose_at_origin(character, character.standing)[1][body]
+        offsets = rotations.rotate(self._standing, self._centres)
+        heights = offsets[:, 2] - self._radii
+        sole = heights < heights.min() + 0.005
+        forward = offsets[:, 0]
+        self.has_sole = bool(forward[sole].max() - forward[sole].min() > 0.04)
+        self.toe = self._centres[sole & (forward > forward[sole].max() - 0.01)].mean(0)
+
+    def lowest(self, pos: Tensor, quat: Tensor) -> Tensor:
+        centres = pos[:, None] + rotations.rotate(quat[:, None], self._centres)
+        return (centres[..., 2] - self._radii).amin(-1)
+
+    def planted(self, pos: Tensor, quat: Tensor, fps: float) -> Tensor:
+        """Masks [2, frames] of when the ankle is planted, and when the toe is."""
+        toe, is_low = pos + rotations.rotate(quat, self.toe), self.lowest(pos, quat) < _HEIGHT
+        toe_is_low = toe[:, 2] < self._radii.max() + _HEIGHT
+        ankle = _still(pos, is_low & self.has_sole, fps)
+        return torch.stack([ankle, _still(toe, is_low & toe_is_low, fps)])
+
+    def pinned(self, pos: Tensor, quat: Tensor, fps: float, known: Tensor) -> tuple[Tensor, Tensor]:
+        """The foot's poses with no slip where it is planted, and never below the ground."""
+        ankle, toe = known | self.planted(pos, quat, fps)
+        turned = quat.clone()
+        for run in _runs(ankle):
+            turned[run] = self._settled(quat[run], toe[run])
+        turn = _faded(rotations.difference(quat, turned), ankle, fps)
+        quat = rotations.multiply(rotations.from_rotation_vector(turn), quat)
+
+        # In a stance, the foot moves only by turning about whichever point is planted.
+        moves = -rotations.rotate(quat, self.toe).diff(dim=0) * ~(ankle[1:] & ankle[:-1])[:, None]
+        path, shift = torch.cat([0 * moves[:1], moves]).cumsum(0) - pos, torch.zeros_like(pos)
+        for run in _runs(ankle | toe):
+            shift[run] = path[run] - path[run].mean(0)
+        shift[:, 2] = -self.lowest(pos, quat)
+        pos = pos + _faded(shift, ankle | toe, fps)
+        return pos - self.lowest(pos, quat).clamp(max=0)[:, None] * _Z, quat
+
+    def _settled(self, quat: Tensor, toe_is_planted: Tensor) -> Tensor:
+        """One tilt for a whole stance, and a heading that turns only while the toe moves."""
+        turn = rotations.multiply(quat, rotations.inverse(self._standing))
+        yaw = torch.tensor(np.unwrap(rotations.yaw(turn).numpy()), dtype=torch.float32)
+        tilt = rotations.to_rotation_vector(rotations.multiply(rotations.from_yaw(-yaw), turn))
+        mean = tilt.mean(0)
+        if (tilt - mean).norm(dim=-1).max() > _ROLLS:
+            return quat  # it rolls over, as in getting up
+        steps = yaw.diff() * ~(toe_is_planted[1:] & toe_is_planted[:-1])
+        heading = torch.cat([yaw[:1], steps]).cumsum(0)
+        heading = rotations.from_yaw(heading + (yaw - heading).mean())
+        level = rotations.from_rotation_vector(mean * (mean.norm() > _FLAT))
+        return rotations.multiply(heading, rotations.multiply(level, self._standing))
+
+
+def feet_of(character: Character) -> list[Foot]:
+    bodies = character.roles.get("foot", [])
+    return [Foot(character, body) for body in bodies if (character.ball_body == body).any()]
+
+
+def pin_feet(clip: Clip, captured: Clip, character: Character) -> Clip:
+    """The legs and the root make up for what the feet are moved by.
+
+    `captured` is the clip before its seam was closed, which may have set planted feet moving.
+    """
+    pos, quat = body_poses(character, captured.root_pos, captured.root_quat, captured.joint_pos)
+    known = [f.planted(pos[:, f.body], quat[:, f.body], clip.fps) for f in feet_of(character)]
+    if not clip.loop:
+        return _pin(clip, character, known)
+    # A stance may span the seam, so the middle one of three cycles is kept.
+    cycle = len(clip.root_pos) - 1
+    c = clip.sample(torch.arange(-cycle, 2 * cycle + 1, dtype=torch.float64) / clip.fps)
+    tiled = Clip(clip.name, clip.fps, False, c.root_pos, c.root_quat, c.joint_pos)
+    known = [masks[:, torch.arange(3 * cycle + 1) % cycle] for masks in known]
+    return replace(_pin(tiled, character, known).cut(slice(cycle, 2 * cycle + 1)), loop=True)
+
+
+def _pin(clip: Clip, character: Character, known: list[Tensor]) -> Clip:
+    pose, size = ik.Pose(clip.root_pos, clip.root_quat, clip.joint_pos), standing_height(character)
+    pos, quat = body_poses(character, *pose)
+    feet, root = feet_of(character), ik.Point(0, torch.zeros(3))
+    goals = [ik.position(root, clip.root_pos, 3 / size), *ik.orientation(0, clip.root_quat, 2)]
+    for foot, masks in zip(feet, known):
+        at, turn = foot.pinned(pos[:, foot.body], quat[:, foot.body], clip.fps, masks)
+        if foot.has_sole:
+            goals.append(ik.position(ik.Point(foot.body, torch.zeros(3)), at, 30 / size))
+            goals += ik.orientation(foot.body, turn, 2)
+        else:
+            toe = at + rotations.rotate(turn, foot.toe)
+            goals.append(ik.position(ik.Point(foot.body, foot.toe), toe, 30 / size))
+    solver, bent = ik.Solver(character, goals), ik.off_the_limits(character, clip.joint_pos, 0.1)
+    pose = solver.solve(pose._replace(joint_pos=bent), clip.joint_pos, 0.25, 6)
+    # A nearly straight knee answers a small change with a large one, which would be a jolt.
+    even = clip.joint_pos + smoothed(pose.joint_pos - clip.joint_pos, clip.fps / 20)
+    pose = solver.solve(pose._replace(joint_pos=even), even, 0.5, 8)
+    # Where a joint limit kept a foot in the ground, the whole body rises.
+    pos, quat = body_poses(character, *pose)
+    depths = [-foot.lowest(pos[:, foot.body], quat[:, foot.body]) for foot in feet]
+    rise = (torch.stack([0 * pos[:, 0, 0], *depths]).amax(0) - 0.003).clamp(min=0)
+    return replace(clip, **pose._replace(root_pos=pose.root_pos + rise[:, None] * _Z)._asdict())
+
+
+def _still(points: Tensor, is_low: Tensor, fps: float) -> Tensor:
+    """Speed is taken across 1/30 s, which evens out a fast capture's noise."""
+    span = max(1, min(round(fps / 30), len(points) - 1))
+    slow = (points[span:] - points[:-span]).norm(dim=-1) * fps / span < _SPEED
+    slow = slow & is_low[span:] & is_low[:-span]
+    mask = torch.zeros(len(points), dtype=torch.bool)
+    for run in _runs(slow):
+        if (run.stop - run.start + span) / fps >= _SECONDS:
+            mask[run.start : run.stop + span] = True
+    return mask
+
+
+def _runs(mask: Tensor) -> list[slice]:
+    return [run for (run,) in ndimage.find_objects(ndimage.label(mask.numpy())[0])]
+
+
+def _faded(values: Tensor, known: Tensor, fps: float) -> Tensor:
+    """`values` [frames, 3] where they are known, easing to zero or to the next known ones."""
+    frames = torch.arange(len(known), dtype=torch.float64)
+    before = torch.where(known, frames, -torch.inf).cummax(0).values
+    after = torch.where(known, frames, torch.inf).flip(0).cummin(0).values.flip(0)
+    width, total = (after - before).clamp(1, max(1, _FADE_SECONDS * fps)), torch.zeros_like(values)
+    for edge in (before, after):
+        near = (1 - (frames - edge).abs() / width).clamp(min=0).float()[:, None]
+        total += near * near * (3 - 2 * near) * values[edge.clamp(0, len(known) - 1).long()]
+    return torch.where(known[:, None], values, total)

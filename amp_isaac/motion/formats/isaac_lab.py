@@ -1,0 +1,47 @@
+"""Isaac Lab's AMP clips: a `.npz` with named joints and bodies, z up, quaternions wxyz."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from amp_isaac.character.model import Character
+from amp_isaac.errors import ClipError
+from amp_isaac.motion import checks, joint_clips, skeletons
+from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.options import Mapping
+from amp_isaac.motion.root_order import require_order
+from amp_isaac.motion.take import Take
+
+NAME, SUFFIXES = "Isaac Lab", (".npz",)
+KEYS = ("fps", "dof_names", "body_names", "dof_positions", "body_positions", "body_rotations")
+_HUMANOID = [
+    joint + axis
+    for _, joint, count in skeletons.HUMANOID_DOFS
+    for axis in (("_x", "_y", "_z") if count == 3 else ("",))
+]
+
+
+def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Take | Clip:
+    """Of the bodies only the root is read, since some files list only a few."""
+    names, bodies = ([str(n).lower() for n in content[key]] for key in ("dof_names", "body_names"))
+    is_humanoid = sorted(names) == sorted(_HUMANOID)
+    root = "pelvis" if is_humanoid else character.body_names[0]
+    dofs = checks.frames_of("dof_positions", content["dof_positions"], len(names))
+    if not is_humanoid:
+        dofs = joint_clips.by_name(dofs, names, character)
+    if root.lower() not in bodies:
+        raise ClipError(f"its body_names lack the root, {root}")
+    fps, index, count = content["fps"].item(), bodies.index(root.lower()), len(dofs)
+    pos = checks.frames_of("body_positions", content["body_positions"], len(bodies), 3, count=count)
+    quat = checks.frames_of(
+        "body_rotations", content["body_rotations"], len(bodies), 4, count=count
+    )
+    pos, quat = pos[:, index], quat[:, index]
+    if not is_humanoid:
+        return joint_clips.clip_of(character, mapping, fps, False, pos, quat, "wxyz", dofs)
+    turns = skeletons.humanoid_turns(dofs[:, [names.index(name) for name in _HUMANOID]])
+
+    def take(quats: Any) -> Take:
+        return skeletons.posed(skeletons.HUMANOID, fps, False, pos, {**turns, root: quats})
+
+    return take(require_order(quat, "wxyz", mapping, lambda quats: take(quats).pos, fps))

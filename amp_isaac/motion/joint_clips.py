@@ -1,0 +1,70 @@
+"""For formats that hold one robot's joint angles: binds their columns to the character's joints."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from amp_isaac.character.kinematics import body_poses
+from amp_isaac.character.model import Character
+from amp_isaac.errors import ClipError
+from amp_isaac.motion.clip import Clip, check_timing
+from amp_isaac.motion.options import Mapping
+from amp_isaac.motion.root_order import Points, require_order
+
+_OTHER_ROBOT = "Use its robot as the character, or name that as `character` in a mapping file"
+
+
+def plain(name: str) -> str:
+    """A joint's name without what differs between tools."""
+    return re.sub(r"(_joint)?(_dof|_pos)?$", "", re.sub(r"[\s-]+", "_", name.strip().lower()))
+
+
+def by_name(dofs: np.ndarray, names: Sequence[str], character: Character) -> np.ndarray:
+    """[frames, the character's joints]."""
+    theirs, ours = [*map(plain, names)], [*map(plain, character.joint_names)]
+    if sorted(theirs) != sorted(ours):
+        odd = sorted(set(theirs) ^ set(ours)) or ["a repeated name"]
+        raise ClipError(
+            f"its joints differ from those of {character.name} in {', '.join(odd[:4])}. "
+            + _OTHER_ROBOT
+        )
+    return dofs[:, [theirs.index(name) for name in ours]]
+
+
+def in_order(dofs: np.ndarray, character: Character, mapping: Mapping) -> np.ndarray:
+    """For columns with no names: in the mapping's order, or else the model's."""
+    names = mapping.columns or character.joint_names
+    if dofs.shape[1] != len(names):
+        owner = "the mapping's `columns`" if mapping.columns else character.name
+        raise ClipError(
+            f"it has {dofs.shape[1]} joints, and {owner} has {len(names)}. {_OTHER_ROBOT}"
+        )
+    return by_name(dofs, names, character)
+
+
+def points_of(character: Character, root_pos: np.ndarray, dofs: np.ndarray) -> Points:
+    def points(quats: np.ndarray) -> torch.Tensor:
+        arrays = (torch.tensor(a, dtype=torch.float32) for a in (root_pos, quats, dofs))
+        return body_poses(character, *arrays)[0]
+
+    return points
+
+
+def clip_of(
+    character: Character,
+    mapping: Mapping,
+    fps: float,
+    loop: bool,
+    root_pos: np.ndarray,
+    root_quat: np.ndarray,
+    order: str,
+    dofs: np.ndarray,
+) -> Clip:
+    """`order` is the one that the format prescribes for `root_quat`."""
+    check_timing(len(dofs), fps)
+    quats = require_order(root_quat, order, mapping, points_of(character, root_pos, dofs), fps)
+    return Clip.from_arrays("", fps, loop, root_pos, quats, dofs)

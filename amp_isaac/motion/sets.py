@@ -1,0 +1,114 @@
+"""From what a user types after `motion=` to files, each with its weight and options."""
+
+from __future__ import annotations
+
+import importlib.util
+import math
+import os
+import re
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from amp_isaac import files
+from amp_isaac.errors import ClipError
+from amp_isaac.motion import containers
+from amp_isaac.motion.formats import suffixes
+from amp_isaac.motion.options import ClipOptions
+
+_DEEPMIMIC = "deepmimic/"
+_OPTIONS = [option.name for option in fields(ClipOptions)]
+_JSON_SET = re.compile(r'"motions"\s*:', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    options: ClipOptions
+    weight: float | None = None
+
+
+def entries_of(motion: str, options: ClipOptions) -> list[Entry]:
+    """`options` hold for every file, unless a set gives one its own."""
+    path = _locate(motion, Path())
+    if path.is_dir():
+        found = [p for p in sorted(path.iterdir()) if p.suffix.lower() in suffixes()]
+        found = [p for p in found if not p.name.startswith(".") and not _is_set(p)]
+        if not found:
+            raise ClipError(f"{path}: the folder has no {', '.join(suffixes())} files")
+        return [Entry(file, options) for file in found]
+    if not _is_set(path):
+        return [Entry(path, options)]
+    with containers.reading(path):
+        return _read_set(path, options)
+
+
+def _is_set(path: Path) -> bool:
+    if path.suffix.lower() in (".txt", ".json"):
+        with path.open(encoding="utf-8", errors="ignore") as file:
+            return bool(_JSON_SET.search(file.read(4096).replace("\0", "")))
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+def _read_set(path: Path, options: ClipOptions) -> list[Entry]:
+    load = containers.load_yaml if path.suffix.lower() in (".yaml", ".yml") else containers.load
+    listed = _lower_keys(load(path)).get("motions")
+    if not isinstance(listed, list) or not all(
+        isinstance(_lower_keys(item).get("file"), str) for item in listed
+    ):
+        raise ClipError("a set must read `motions: [{file: ..., weight: ...}]`")
+    if not listed:
+        raise ClipError("the set lists no motions")
+    entries = [_entry(_lower_keys(item), path.parent, options) for item in listed]
+    weights = [entry.weight for entry in entries if entry.weight is not None]
+    if weights and len(weights) != len(entries):
+        raise ClipError("give every motion a weight, or none of them")
+    if weights and not (all(0 <= weight < math.inf for weight in weights) and any(weights)):
+        raise ClipError(f"weights must be zero or more, and not all zero: {weights}")
+    return [entry for entry in entries if entry.weight != 0]
+
+
+def _lower_keys(data: Any) -> dict[str, Any]:
+    return {str(k).lower(): v for k, v in data.items()} if isinstance(data, dict) else {}
+
+
+def _entry(item: dict[str, Any], folder: Path, options: ClipOptions) -> Entry:
+    name, weight = item.pop("file").replace("\\", "/"), item.pop("weight", None)
+    unknown = set(item) - set(_OPTIONS)
+    if unknown:
+        raise ClipError(
+            f"unknown key {min(unknown)!r}. An entry has a file, a weight, {', '.join(_OPTIONS)}"
+        )
+    if item.get("mapping"):
+        item["mapping"] = str(folder / os.path.expanduser(item["mapping"]))
+    # DeepMimic's and MimicKit's sets name their files from the top of the repository.
+    base = next((up for up in (folder, *folder.absolute().parents) if (up / name).exists()), folder)
+    return Entry(_locate(name, base), replace(options, **item), weight and float(weight))
+
+
+def _locate(motion: str, base: Path) -> Path:
+    """A bundled name, else a path from `base`, else a clip of the `[mocap]` extra."""
+    known = files.bundled(files.MOTIONS, ".npz")
+    path = base / os.path.expanduser(motion)
+    if motion in known:
+        return known[motion]
+    if motion and path.exists():
+        return path
+    if motion.startswith(_DEEPMIMIC):
+        return _deepmimic_clip(motion)
+    raise ClipError(
+        f"{path}: no such file or folder. Clips with names: {', '.join(known)}, {_DEEPMIMIC}<name>"
+    )
+
+
+def _deepmimic_clip(motion: str) -> Path:
+    package = importlib.util.find_spec("pybullet_data")
+    if package is None or package.origin is None:
+        raise ClipError(f"motion={motion} needs the [mocap] extra: pip install pybullet")
+    folder = Path(package.origin).parent / "data" / "motions"
+    known = {p.stem.split("_", 1)[1]: p for p in sorted(folder.glob("humanoid3d_*.txt"))}
+    known.update({f"walker/{p.stem}": p for p in sorted(folder.glob("walker/*.txt"))})
+    name = motion[len(_DEEPMIMIC) :]
+    if name not in known:
+        raise ClipError(f"motion={motion} is unknown. After {_DEEPMIMIC}, type: {', '.join(known)}")
+    return known[name]

@@ -1,0 +1,25 @@
+"""Filters along the frames of a clip."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter1d
+from torch import Tensor
+
+
+def smoothed(values: Tensor, frames: float) -> Tensor:
+    """A Gaussian blur with a standard deviation of `frames`."""
+    return torch.from_numpy(gaussian_filter1d(values.numpy(), frames, axis=0, mode="nearest"))
+
+
+def spread_jumps(angles: np.ndarray, step: float) -> np.ndarray:
+    """Make ramps, of at most `step` a frame, out of jumps. Slower motion is left as it is."""
+    slope = step * np.arange(len(angles))[:, None]
+
+    def floor_of(values: np.ndarray) -> np.ndarray:
+        forward = np.minimum.accumulate(values - slope) + slope
+        backward = np.minimum.accumulate((values + slope)[::-1])[::-1] - slope
+        return np.minimum(forward, backward)
+
+    return (floor_of(angles) - floor_of(-angles)) / 2
