@@ -84,6 +84,7 @@ def test_a_clip_trains_and_comes_back_whole_from_the_checkpoint(kind, humanoid, 
     assert [len(clip.root_pos) for clip in stored] == [31, 31]
     for a, b in zip(stored, loaded):
         assert_same_motion(a, b)
+    cli("eval", "runs/take/nn/best.pth", "motion=walk")  # which is too short for those frames
 
 
 @each_format

@@ -139,6 +139,8 @@ def _register(defaults: DictConfig, stored: Mapping[str, Any], overrides: Sequen
 
     try:
         kept = inert({key: value for key, value in stored.items() if key not in _LAUNCH_KEYS})
+        if given(overrides, "motion") not in (None, kept.get("motion")):
+            kept = {key: value for key, value in kept.items() if not key.startswith("motion_")}
         task = kept.pop("task")
         node = cast(dict, OmegaConf.to_container(OmegaConf.merge(defaults, kept)))
         trained_on = task["name"]

@@ -119,6 +119,14 @@ def _bones(take: Take, key: str, end: int, twin: int, given: dict[str, int]) -> 
     return Bones(base, middle, end, toe, top)
 
 
+def rest_up(take: Take, anatomy: Anatomy) -> Tensor | None:
+    """The axis along which the rest pose stands, if it does."""
+    rest, legs = take.skeleton.rest(), [anatomy.limbs[f"{s}_foot"] for s in ("left", "right")]
+    spans = normalize(torch.stack([rest[leg.base] - rest[leg.end] for leg in legs]), dim=-1)
+    axis = spans.mean(0).round()
+    return axis if axis.abs().sum() == 1 and (spans @ axis).min() > 0.8 else None
+
+
 def up_axis(take: Take, anatomy: Anatomy, mapping: Mapping) -> Tensor:
     """Along it the hips are above the feet, and the lowest joint stays at a floor near zero."""
     axes = dict(zip(AXES, torch.cat([torch.eye(3), -torch.eye(3)])))
@@ -127,6 +135,9 @@ def up_axis(take: Take, anatomy: Anatomy, mapping: Mapping) -> Tensor:
     legs = [bones for key, bones in anatomy.limbs.items() if key.endswith("foot")]
     spans = torch.cat([take.pos[:, leg.top] - take.pos[:, leg.end] for leg in legs])
     length, upward = spans.norm(dim=-1).max(), normalize(spans, dim=-1).mean(0)
+    at_rest = rest_up(take, anatomy)
+    if at_rest is not None and upward @ at_rest > 0.8:
+        return at_rest  # even with no level floor, as on stairs
     joints = [j for limb in anatomy.limbs.values() for j in (limb.base, limb.middle, limb.end)]
     doubts = {}
     for name, axis in axes.items():

@@ -16,7 +16,7 @@ from amp_isaac.character.kinematics import pose_at_origin, standing_height
 from amp_isaac.character.limbs import Limb, limbs_of
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion.anatomy import Anatomy, Bones
+from amp_isaac.motion.anatomy import Anatomy, Bones, rest_up
 from amp_isaac.motion.options import Mapping
 from amp_isaac.motion.smoothing import smoothed
 from amp_isaac.motion.take import Take
@@ -116,29 +116,19 @@ class Goals:
                     )
         self._centre = centre
         self._own_centre = torch.stack([point.at(*self._standing) for point in anchors]).mean(0)
-        tip = self._legs["left_foot"][0].end.at(*self._standing)[2] + standing_height(
-            self._character
-        )
-        self._lift = (tip - self.floor) * _Z
+        tip = self._legs["left_foot"][0].end.at(*self._standing)
+        self._lift = (tip[2] + standing_height(self._character) - self.floor) * _Z
         terms = [(1 / len(anchors), point) for point in anchors]
         self.goals.append(ik.Goal(terms, centre + self._lift, 4 / self._length))
         return centre + self._lift - rotations.rotate(quat, self._own_centre), quat
 
     def _facing(self, joint: int, left: Tensor, upward: Tensor) -> Tensor:
         """How a joint of the trunk has turned from standing upright and facing +x."""
-        rest, limbs = self._take.skeleton.rest(), self._anatomy.limbs
-        legs = [limbs["left_foot"], limbs["right_foot"]]
-        standing = normalize(sum(rest[leg.base] - rest[leg.end] for leg in legs) + 0 * _Z, dim=0)
-        axis = standing.round()
-        up = self._in_frame(joint, upward)
+        up, at_rest = self._in_frame(joint, upward), rest_up(self._take, self._anatomy)
         if self._take.upright is not None:
             up = rotations.rotate(rotations.inverse(self._take.upright[joint]), _Z)
-        elif (
-            axis.abs().sum() == 1
-            and all(normalize(rest[leg.base] - rest[leg.end], dim=0) @ axis > 0.8 for leg in legs)
-            and up @ axis > 0.5
-        ):
-            up = axis  # the rest pose stands, so the joint is upright in it
+        elif at_rest is not None and up @ at_rest > 0.5:
+            up = at_rest
         return rotations.multiply(
             self._take.quat[:, joint], rotations.from_axes(self._in_frame(joint, left), up)
         )
@@ -182,7 +172,7 @@ class Goals:
                 bones.end, normalize(self.pos[:, bones.toe] - ankle, dim=-1)
             )
             across = torch.linalg.cross(normalize(up, dim=0), toward_toe)
-            left = across if across.norm() > 0.3 else left
+            left = across if across @ left > 0.2 else left  # the next joint may be a heel
         return rotations.multiply(self._take.quat[:, bones.end], rotations.from_axes(left, up))
 
     def _add_bones(self, limb: Limb, bones: Bones) -> None:
@@ -210,9 +200,8 @@ class Goals:
         self, to: list[ik.Point], start: list[ik.Point], way: Tensor, weight: float
     ) -> None:
         """The line from the middle of `start` to the middle of `to` should point along `way`."""
-        terms = [(1 / len(to), point) for point in to] + [
-            (-1 / len(start), point) for point in start
-        ]
+        terms = [(1 / len(to), point) for point in to]
+        terms += [(-1 / len(start), point) for point in start]
         length = float(
             torch.stack([share * p.at(*self._standing) for share, p in terms]).sum(0).norm()
         )

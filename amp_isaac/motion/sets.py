@@ -46,7 +46,7 @@ def entries_of(motion: str, options: ClipOptions) -> list[Entry]:
 def _is_set(path: Path) -> bool:
     if path.suffix.lower() in (".txt", ".json"):
         with path.open(encoding="utf-8", errors="ignore") as file:
-            return bool(_JSON_SET.search(file.read(4096).replace("\0", "")))
+            return bool(_JSON_SET.search(file.read(4096)))
     return path.suffix.lower() in (".yaml", ".yml")
 
 
