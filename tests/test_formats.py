@@ -120,8 +120,10 @@ def test_a_root_quaternion_in_the_wrong_order_is_caught(kind, heading, humanoid,
         assert_same_motion(read_clip(path, humanoid, mapping="map.yaml"), clip)
 
 
-def test_joint_quaternions_in_the_wrong_order_are_caught(humanoid, tmp_path):
-    path = write("poselib", tmp_path, humanoid, sway_clip(humanoid))
+@pytest.mark.parametrize("is_local", [True, False])
+def test_all_quaternions_in_the_wrong_order_are_caught(humanoid, tmp_path, is_local):
+    path = tmp_path / "take.npy"
+    write_poselib(path, humanoid, read_clip("walk", humanoid), is_local)
     motion = np.load(path, allow_pickle=True).item()
     motion["rotation"]["arr"] = np.roll(motion["rotation"]["arr"], 1, -1)
     np.save(path, motion)
@@ -133,6 +135,13 @@ def turned(clip, heading):
     turn = rotations.from_yaw(torch.tensor(float(heading)))
     pos, quat = rotations.rotate(turn, clip.root_pos), rotations.multiply(turn, clip.root_quat)
     return replace(clip, loop=False, root_pos=pos, root_quat=quat)
+
+
+def y_up(rows):
+    turn = Rotation.from_euler("x", -90, degrees=True)
+    return np.c_[
+        turn.apply(rows[:, :3]), (turn * Rotation.from_quat(rows[:, 3:7])).as_quat(), rows[:, 7:]
+    ]
 
 
 def table(rows, delimiter=","):
@@ -159,6 +168,21 @@ TABLES = {
         ",".join(["Time (s)", *ROOT_COLUMNS, *names])
         + "\n"
         + table(np.c_[np.arange(len(rows)) / 30, rows])
+    ),
+    "units in the header": lambda rows, names: (
+        ",".join(
+            ROOT_COLUMNS + [f"q_{name.title().replace('_', '')} (rad)" for name in names[::-1]]
+        )
+        + "\n"
+        + table(np.hstack([rows[:, :7], rows[:, :6:-1]]))
+    ),
+    "every second frame's number": lambda rows, names: table(
+        np.c_[150 + 2 * np.arange(len(rows)), rows]
+    ),
+    "milliseconds": lambda rows, names: (
+        ",".join(["time_ms", *ROOT_COLUMNS, *names])
+        + "\n"
+        + table(np.c_[np.arange(len(rows)) / 0.03, rows])
     ),
     "wxyz": lambda rows, names: table(rows[:, [0, 1, 2, 6, 3, 4, 5, *range(7, 35)]]),
     "centimetres": lambda rows, names: table(rows * ([100] * 3 + [1] * 32)),
@@ -195,6 +219,12 @@ def test_a_table_of_euler_degrees_needs_its_frame_rate(humanoid, tmp_path):
         (lambda rows: table(rows[:, :-2]), "it has 26 joints, and humanoid has 28"),
         (lambda rows: table(rows).replace("0.0166667", "n/a"), "line 2, column 1: 'n/a'"),
         (lambda rows: table(rows[:, 4:]), "not a unit quaternion"),
+        (lambda rows: table(rows * ([39.4] * 3 + [1] * 32)), "fits no unit"),
+        (
+            lambda rows: ",".join("abcdefghijklmnopqrstuvwxyzABCDEFGHI") + "\n" + table(rows),
+            "joints differ",
+        ),
+        (lambda rows: table(y_up(rows)), "must have z up"),
     ],
 )
 def test_a_faulty_table_is_explained(humanoid, tmp_path, change, message):

@@ -74,6 +74,28 @@ def test_names_units_axes_and_rest_pose_are_worked_out(humanoid, walk, actor):
     assert turned[:, [0, *feet]].norm(dim=-1).mean(0).max() < math.radians(10)
 
 
+def test_a_bone_that_is_split_in_two_is_one_bone(humanoid, walk):
+    path = Path(write_actor("actor.bvh", humanoid, walk))
+    whole, lines = read_clip(path, humanoid), path.read_text().split("\n")
+    for name in ("LeftLeg", "LeftFoot", "RightLeg", "RightFoot"):
+        at = lines.index(f"JOINT r7:{name}")
+        half = "OFFSET " + " ".join(str(float(x) / 2) for x in lines[at + 2].split()[1:])
+        lines[at + 2] = half
+        lines[at:at] = ["JOINT part", "{", half, "CHANNELS 0"]
+        lines.insert(lines.index("End Site", at) + 4, "}")
+    path.write_text("\n".join(lines))
+    assert gap(humanoid, read_clip(path, humanoid), whole).max() < 0.002
+
+
+def test_a_walk_on_the_spot_travels_and_one_that_glides_is_refused(humanoid, walk):
+    travel = (walk.root_pos - walk.root_pos[0]) * torch.tensor([1, 1, 0])
+    on_the_spot, gliding = (replace(walk, root_pos=walk.root_pos + k * travel) for k in (-1, 2))
+    fixed = repair.repaired(on_the_spot, humanoid, ground=True, pin=True)
+    assert_close(fixed.root_pos[-1], walk.root_pos[-1], atol=0.25, rtol=0)
+    with pytest.raises(ClipError, match="slides at"):
+        repair.repaired(gliding, humanoid, ground=True, pin=True)
+
+
 def test_a_mapping_names_what_cannot_be_worked_out(humanoid, walk, tmp_path):
     write_actor("actor.bvh", humanoid, walk, "nameless")
     with pytest.raises(ClipError, match="named like a left_foot"):

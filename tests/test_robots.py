@@ -216,6 +216,11 @@ def test_the_bundled_walk_goes_onto_another_biped_and_through_bvh(cli, humanoid,
     assert (back.joint_pos - walk.joint_pos).abs().mean() < 0.08
 
 
+def test_a_model_that_faces_backward_is_noticed(refusal):
+    Path("robot.xml").write_text(HUMANOID.replace('pos="0 0 0.882"', 'euler="0 0 180"'))
+    assert "--forward=-x" in refusal("character", "new", "robot.xml", "-o", "robot.yaml")
+
+
 def test_a_model_with_other_axes_is_stood_up(cli, refusal, humanoid):
     lying = HUMANOID.replace('pos="0 0 0.882"', 'pos="0 0 0.882" euler="-90 0 0"')
     Path("robot.xml").write_text(lying)

@@ -26,6 +26,8 @@ def convert(path: Path, upright: Rotation) -> tuple[str, dict[str, float], list[
     """
     if not path.is_file():
         raise CharacterError(f"{path}: no such file")
+    if path.suffix not in (".xml", ".urdf"):
+        raise CharacterError(f"{path}: MuJoCo reads a model only by the name .xml or .urdf")
     if path.stat().st_size > MAX_MODEL_MB << 20:
         raise CharacterError(f"{path}: it is larger than the limit of {MAX_MODEL_MB} MB")
     try:
@@ -36,6 +38,9 @@ def convert(path: Path, upright: Rotation) -> tuple[str, dict[str, float], list[
         _drop_scenery(spec)
         _find_meshes(spec, path)
         _mend_inertias(spec)
+        for joint in spec.joints:  # a URDF may float its trunk on a dummy link
+            if joint.type == _JOINT.mjJNT_FREE and joint.parent.parent.name != "world":
+                spec.delete(joint)
         model = spec.compile()
         limits, poses = _torque_limits(model), _keyframes(model)
         _keep_robot(spec, model)

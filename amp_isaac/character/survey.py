@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -49,6 +50,18 @@ def survey(
     character = Character(replace(source, standing=standing))
     drives = _drives(character, torque_limits)
     return replace(character.source, drives=drives, mjcf=_without_overlaps(character))
+
+
+def faces_backward(character: Character) -> bool:
+    """A half turn keeps a robot symmetric, so only its feet and its names can tell."""
+    pos, quat = pose_at_origin(character, character.standing)
+    foot = max(character.roles["foot"], key=lambda body: float(pos[body, 1]))
+    ahead = ball_bottoms(character, pos, quat)[character.ball_body == foot, 0] - pos[foot, 0]
+    if re.search(r"right|(^|_)[fhr]?r(_|$)", character.body_names[foot].lower()):
+        return True
+    return len(character.roles["foot"]) == 2 and bool(
+        -ahead.min() > (1.5 * ahead.max()).clamp(0.05)
+    )
 
 
 def _twins(character: Character) -> dict[int, int]:

@@ -109,5 +109,5 @@ def _add_character(character: argparse.ArgumentParser) -> None:
     new.add_argument("model", help="an MJCF or URDF file")
     new.add_argument("-o", "--output", type=Path, required=True, help="a .yaml file")
     new.add_argument("--up", choices=_AXES, default="z", help="the model's up. Default: z")
-    new.add_argument("--forward", choices=_AXES, default="x", help="as in --forward=-y. Default: x")
+    new.add_argument("--forward", choices=_AXES, help="as in --forward=-y. Default: x")
     new.add_argument("--force", action="store_true", help="replace the outputs if they exist")

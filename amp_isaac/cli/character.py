@@ -30,14 +30,18 @@ def new(options: Namespace) -> None:
         converted.resolve() != model.resolve(), "--output", path, "a name that spares the model"
     )
     refuse_to_replace(converted, options)
-    forward, up = _axis(options.forward), _axis(options.up)
+    forward, up = _axis(options.forward or "x"), _axis(options.up)
     require(forward @ up == 0, "--forward", options.forward, "at a right angle to --up")
     upright = Rotation.from_matrix(np.stack([forward, np.cross(up, forward), up]))
     mjcf, limits, stances = conversion.convert(model, upright)
     source = survey.survey(path.stem, mjcf, limits, stances[0] if stances else None)
+    character = Character(source)
+    if options.forward is None and survey.faces_backward(character):
+        raise CharacterError(
+            f"{model}: it seems to face -x. Give --forward=-x, or else --forward=x"
+        )
     writing.write_character(path, source)
 
-    character = Character(source)
     mass, joints = float(character.body_mass.sum()), character.joint_names
     _log.info(
         "%d joints, %.1f kg, with its root %.2f m high.",

@@ -27,9 +27,9 @@ WRITERS = {".npz": native.write, ".bvh": bvh.write}
 def convert(options: Namespace) -> None:
     path = new_output(options, WRITERS)
     character, _, clip = _load(options)
-    WRITERS[path.suffix.lower()](
-        path, mirrored(clip, character) if options.mirror else clip, character
-    )
+    (entry,) = entries_of(options.file, ClipOptions(mirror=options.mirror))
+    clip = mirrored(clip, character) if entry.options.mirror else clip
+    WRITERS[path.suffix.lower()](path, clip, character)
     _log.info("Wrote %s: %d frames, %.1f s", path, len(clip.root_pos), clip.duration)
 
 

@@ -6,6 +6,7 @@ a shin in another, and `LeftShoulder` a collar bone or an arm.
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -108,12 +109,37 @@ def _bones(take: Take, key: str, end: int, twin: int, given: dict[str, int]) -> 
                 return other
         raise ClipError(f"it has no clear {side}_{part}. Name it under `joints` in a mapping file")
 
-    middle = above(end, LIMB_PARTS[role][1])
-    base = above(middle, LIMB_PARTS[role][0])
-    beyond = [j for j in range(len(pos)) if end in skeleton.path_to(j)[:-1]]
-    toe = next((j for j in beyond if (pos[j] - pos[end]).norm() > 0.05 * length), None)
     trunk = pos[skeleton.parents[own[0]]]
     top = next(j for j in own if (pos[j] - trunk).norm() > 0.05 * length)
+
+    def span(first: int, second: int) -> float:
+        return float((pos[first] - pos[second]).norm())
+
+    def bend(upper: int, joint: int, lower: int) -> float:
+        """The most, in degrees."""
+        first, second = take.pos[:, [upper, joint, lower]].diff(dim=1).unbind(1)
+        return math.degrees(torch.cosine_similarity(first, second).min().clamp(-1, 1).acos())
+
+    # Some rigs make one bone of several joints in a row.
+    base_part, middle_part, _ = LIMB_PARTS[role]
+    middle = above(end, middle_part)
+    while f"{side}_{middle_part}" not in given and middle > top:
+        higher = above(middle, base_part)
+        if bend(higher, middle, end) > 10 or span(higher, end) > 0.62 * span(top, end):
+            break
+        middle = higher
+    base = above(middle, base_part)
+    for higher in [j for j in own[::-1] if top <= j < base and f"{side}_{base_part}" not in given]:
+        is_short, lower = span(base, middle) < 0.75 * span(middle, end), span(middle, end)
+        if (
+            bend(higher, base, middle) < (50 if is_short else 10)
+            and span(higher, middle) < 1.5 * lower
+        ):
+            base = higher
+    if min(span(base, middle), span(middle, end)) < 0.05 * length:
+        raise ClipError(f"the {side} {base_part}, {middle_part} and {role} must lie apart")
+    beyond = [j for j in range(len(pos)) if end in skeleton.path_to(j)[:-1]]
+    toe = next((j for j in beyond if (pos[j] - pos[end]).norm() > 0.05 * length), None)
     if role == "hand" or f"{side}_hip" in given or "hip" in skeleton.names[top].lower():
         top = base
     return Bones(base, middle, end, toe, top)

@@ -88,6 +88,12 @@ def feet_of(character: Character) -> list[Foot]:
     return [Foot(character, body) for body in bodies if (character.ball_body == body).any()]
 
 
+def support_velocity(points: Tensor, step: int, fps: float) -> Tensor:
+    """Horizontal, [frames - step, 2]: of whichever of `points` [frames, n, 3] is lowest."""
+    lowest = (points[step:, :, 2] + points[:-step, :, 2]).argmin(-1)
+    return (points[step:] - points[:-step])[torch.arange(len(lowest)), lowest, :2] * fps / step
+
+
 def pin_feet(clip: Clip, captured: Clip, character: Character) -> Clip:
     """The legs and the root make up for what the feet are moved by.
 

@@ -38,9 +38,11 @@ class Goals:
         own = limbs_of(character)
         self._limbs = {key: (own[key], bones) for key, bones in anatomy.limbs.items() if key in own}
         self._legs = {k: v for k, v in self._limbs.items() if self._on_four or k.endswith("foot")}
-        if not mapping.joints and self._on_four != self._source_is_on_four():
+        if self._on_four != self._source_is_on_four():
             counts = ("two", "four") if self._on_four else ("four", "two")
-            raise ClipError(f"it moves on {counts[0]} legs, and {character.name} on {counts[1]}")
+            mismatch = f"it moves on {counts[0]} legs, and {character.name} on {counts[1]}"
+            if "left_hip" not in mapping.joints:
+                raise ClipError(f"{mismatch}. To insist, name its left_hip in a mapping file")
         if self._on_four and len(self._legs) < 4:
             raise ClipError("name its front feet as hands, under `joints` in a mapping file")
         self._length = sum(own["left_foot"].bones)

@@ -7,30 +7,34 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 
-from amp_isaac.character.kinematics import body_poses
+from amp_isaac.character.kinematics import body_poses, standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.motion.clip import Clip, check_timing
 from amp_isaac.motion.options import Mapping
 from amp_isaac.motion.root_order import Points, require_order
 
+_NOISE = ("q", "qpos", "joint", "dof", "pos", "angle", "rad", "deg")
 _OTHER_ROBOT = "Use its robot as the character, or name that as `character` in a mapping file"
 
 
 def plain(name: str) -> str:
     """A joint's name without what differs between tools."""
-    return re.sub(r"(_joint)?(_dof|_pos)?$", "", re.sub(r"[\s-]+", "_", name.strip().lower()))
+    words = re.split(r"[\W_]+", re.sub(r"[(\[].*", "", name.lower()))
+    return re.sub("joint$", "", "".join(word for word in words if word not in _NOISE))
 
 
 def by_name(dofs: np.ndarray, names: Sequence[str], character: Character) -> np.ndarray:
     """[frames, the character's joints]."""
     theirs, ours = [*map(plain, names)], [*map(plain, character.joint_names)]
     if sorted(theirs) != sorted(ours):
-        odd = sorted(set(theirs) ^ set(ours)) or ["a repeated name"]
+        shown = dict(zip(theirs + ours, [*names, *character.joint_names]))
+        odd = sorted(shown[name] for name in set(theirs) ^ set(ours)) or ["a repeated name"]
         raise ClipError(
             f"its joints differ from those of {character.name} in {', '.join(odd[:4])}. "
-            + _OTHER_ROBOT
+            f"{_OTHER_ROBOT}. `columns` there renames a table's joints"
         )
     return dofs[:, [theirs.index(name) for name in ours]]
 
@@ -66,5 +70,10 @@ def clip_of(
 ) -> Clip:
     """`order` is the one that the format prescribes for `root_quat`."""
     check_timing(len(dofs), fps)
+    root_pos = root_pos * (mapping.scale or 1)
     quats = require_order(root_quat, order, mapping, points_of(character, root_pos, dofs), fps)
+    upward = Rotation.from_quat(quats[:, [1, 2, 3, 0]]).apply([0, 0, 1]).mean(0)
+    is_y_up = upward[1] > 0.9 and abs(root_pos[:, 1] / standing_height(character) - 1).max() < 0.3
+    if is_y_up or mapping.up not in (None, "z"):
+        raise ClipError("it has y up or another axis, and a robot's own clip must have z up")
     return Clip.from_arrays("", fps, loop, root_pos, quats, dofs)

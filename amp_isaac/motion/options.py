@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,9 @@ def load_mapping(name: str | None) -> Mapping:
                 else ""
             )
             raise ClipError(f"{odd}The keys of a mapping file are {', '.join(known)}")
+        for key in {"scale", "fps"} & set(data):
+            with suppress(TypeError, ValueError):
+                data[key] = float(data[key])  # YAML takes 1e-2 for text
         for key, value in data.items():
             is_valid, rule = _RULES[key]
             if not is_valid(value):

@@ -10,16 +10,17 @@ import torch
 from torch import Tensor
 
 from amp_isaac import rotations
-from amp_isaac.character.kinematics import ball_bottoms, body_poses
+from amp_isaac.character.kinematics import ball_bottoms, body_poses, standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.feet import pin_feet
+from amp_isaac.motion.feet import pin_feet, support_velocity
 
 _log = logging.getLogger(__name__)
 # Low enough to miss the flight of a run, and high enough to ignore a toe that dips.
 _GROUND_QUANTILE = 0.4
 _MAX_SHIFT = 2.0  # metres
+_SLIDING = 0.6  # m/s, for each metre of the root's height
 _MAX_CALIBRATION = 3  # frames
 _SEAM_SECONDS = 0.3  # on either side
 _OUT_OF_RANGE, _FAR_OUT_OF_RANGE = math.radians(5), math.radians(30)
@@ -28,6 +29,7 @@ _OUT_OF_RANGE, _FAR_OUT_OF_RANGE = math.radians(5), math.radians(30)
 def repaired(clip: Clip, character: Character, ground: bool, pin: bool) -> Clip:
     """Without `ground` it keeps its height, and its feet are not pinned either."""
     clip = fit_joint_ranges(clip, character)
+    clip = restore_travel(clip, character) if ground and pin else clip
     captured = put_on_ground(clip, character) if ground else clip
     clip = close_seam(captured) if clip.loop else captured
     is_in_range = torch.equal(clip.joint_pos, clip.joint_pos.clamp(*character.joint_range.T))
@@ -45,6 +47,31 @@ def calibration_frames(pos: Tensor, name: str) -> int:
             _log.info("%s: dropped %d calibration frame(s) from the start", name, count)
             return count
     return 0
+
+
+def restore_travel(clip: Clip, character: Character) -> Clip:
+    """Set a clip that walks on the spot moving, and refuse any other that always slides."""
+    points = ball_bottoms(
+        character, *body_poses(character, clip.root_pos, clip.root_quat, clip.joint_pos)
+    )
+    step = max(1, min(round(clip.fps / 30), len(points) - 1))
+    heights = points[step:, :, 2].amin(-1)
+    support = support_velocity(points, step, clip.fps)[heights <= heights.median()]
+    slip, drift = float(support.norm(dim=-1).quantile(0.25)), support.median(0).values
+    size, travel = standing_height(character), (clip.root_pos[-1] - clip.root_pos[0])[:2]
+    if clip.duration < 0.4 or slip < _SLIDING * size:
+        return clip
+    if drift.norm() > slip / 2 and travel.norm() / clip.duration < drift.norm() / 4:
+        _log.info("%s: it moves on the spot, and now travels at %.1f m/s", clip.name, drift.norm())
+        time = torch.arange(len(points))[:, None] / clip.fps
+        return replace(clip, root_pos=clip.root_pos - time * torch.cat([drift, torch.zeros(1)]))
+    if slip > 2 * _SLIDING * size and drift.norm() > slip / 2:
+        raise ClipError(
+            f"whatever is on the ground slides at {slip:.1f} m/s or more. Check the unit of its "
+            "root's position, its up axis and its quaternion order. To take it as it is, use "
+            "ground_clips=False or --no-ground"
+        )
+    return clip
 
 
 def close_seam(clip: Clip) -> Clip:

@@ -51,10 +51,10 @@ def retarget(take: Take, name: str, character: Character, mapping: Mapping) -> R
             [0, 0, min(goals.floor, float(goals.pos[..., 2].amin(-1).median()))]
         )
         names, axis = take.skeleton.names, AXES[int(torch.cat([up, -up]).argmax())]
-        ends = ", ".join(names[bones.end] for bones in anatomy.limbs.values())
-        _log.info(
-            "%s: retargeted from %s, with %s up and a scale of %.3g", name, ends, axis, goals.scale
-        )
+        left = [bones for key, bones in anatomy.limbs.items() if key.startswith("left")]
+        limbs = " and ".join("/".join(names[j] for j in (b.base, b.middle, b.end)) for b in left)
+        _log.info("%s: retargeted, with %s up and a scale of %.3g", name, axis, goals.scale)
+        _log.info("%s: its left limbs are %s", name, limbs)
         if "left_hand" not in anatomy.limbs and character.roles.get("hand"):
             _log.warning("%s: no joint is named like a hand, so the arms stay still", name)
     return Retargeted(Clip(name, take.fps, take.loop, *pose), source, take.skeleton.parents)

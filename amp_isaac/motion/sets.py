@@ -18,6 +18,7 @@ from amp_isaac.motion.options import ClipOptions
 
 _DEEPMIMIC = "deepmimic/"
 _OPTIONS = [option.name for option in fields(ClipOptions)]
+_NO_CLIP = re.compile(r"\.|readme|licen[sc]e", re.IGNORECASE)
 _JSON_SET = re.compile(r'"motions"\s*:', re.IGNORECASE)
 
 
@@ -33,7 +34,7 @@ def entries_of(motion: str, options: ClipOptions) -> list[Entry]:
     path = _locate(motion, Path())
     if path.is_dir():
         found = [p for p in sorted(path.iterdir()) if p.suffix.lower() in suffixes()]
-        found = [p for p in found if not p.name.startswith(".") and not _is_set(p)]
+        found = [p for p in found if not _NO_CLIP.match(p.name) and not _is_set(p)]
         if not found:
             raise ClipError(f"{path}: the folder has no {', '.join(suffixes())} files")
         return [Entry(file, options) for file in found]

@@ -18,7 +18,7 @@ from amp_isaac.character.kinematics import pose_at_origin
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.motion import checks
-from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.clip import Clip, check_timing
 from amp_isaac.motion.options import Mapping
 from amp_isaac.motion.take import Skeleton, Take, take_of
 
@@ -42,6 +42,7 @@ def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Tak
     count, period = int(_number(motion[1])), _number(motion[2])
     if not period > 0:
         raise ClipError(f"its Frame Time is {motion[2]}, not a positive number of seconds")
+    check_timing(count, mapping.fps or 1 / period)
     values = torch.from_numpy(_frames(text[motion.end() :], count, sum(map(len, channels))))
 
     local, columns = rotations.from_yaw(torch.zeros(count, len(channels))), iter(values.T)

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
+from torch import Tensor
 
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.motion import checks, skeletons
 from amp_isaac.motion.options import Mapping
+from amp_isaac.motion.root_order import require_order
 from amp_isaac.motion.take import Take
 
 NAME, SUFFIXES, KEYS = "DeepMimic", (".txt", ".json"), ("frames",)
@@ -58,4 +60,11 @@ def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Tak
         turn = turns[body] if body in turns else Rotation.from_rotvec(values * [0, 0, 1])
         local[body] = _Y_UP_TO_Z_UP.apply(Slerp(times, turn)(even).as_rotvec())
     fps = len(durations) / times[-1]
-    return skeletons.posed(skeleton, fps, loop, _Y_UP_TO_Z_UP.apply(root_pos), local)
+    root_pos, root = _Y_UP_TO_Z_UP.apply(root_pos), balls[0]
+
+    def points(quats: np.ndarray) -> Tensor:
+        spin = _Y_UP_TO_Z_UP.apply(Rotation.from_quat(quats[:, [1, 2, 3, 0]]).as_rotvec())
+        return skeletons.posed(skeleton, fps, loop, root_pos, {**local, root: spin}).pos
+
+    require_order(columns[root], "wxyz", mapping, points, fps, up="y")
+    return skeletons.posed(skeleton, fps, loop, root_pos, local)

@@ -12,6 +12,7 @@ from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.motion import checks
 from amp_isaac.motion.options import Mapping
+from amp_isaac.motion.root_order import require_upright
 from amp_isaac.motion.take import Skeleton, Take
 
 NAME, SUFFIXES = "poselib", (".npy",)
@@ -43,4 +44,4 @@ def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Tak
         skeleton, float(content["fps"]), False, local, {0: torch.tensor(root_pos)}
     )
     # A take that came straight from an FBX file keeps that file's axes.
-    return replace(take, is_z_up=False)
+    return replace(require_upright(take, "xyzw", mapping), is_z_up=False)

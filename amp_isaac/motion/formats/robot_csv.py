@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import logging
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,40 +28,62 @@ _MAX_TITLE_LINES = 20
 def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Clip:
     header, table = _parse(content["text"])
     fps = mapping.fps
-    while header and re.fullmatch(r"(frame|index|time|t|#|unnamed)?([^a-z].*|stamp|s)?", header[0]):
-        if header[0].startswith("t") and fps is None:
-            fps = _rate(table[:, 0])
+    while _is_counter(header, table):
+        fps = fps or _rate(table[:, 0], is_time=bool(header) and header[0][:1] in ("t", "s"))
         header, table = header[1:], table[:, 1:]
-    if not header and np.all(np.diff(table[:, 0]) == 1) and table[0, 0] in (0, 1):
-        table = table[:, 1:]  # the rows' numbers
-    is_quaternion = np.median(np.abs(np.linalg.norm(table[:, 3:7], axis=1) - 1)) < 0.02
-    if not is_quaternion and not (
-        header and all(re.search("rot|euler|roll|pitch|yaw", n) for n in header[3:6])
-    ):
-        raise ClipError(
-            "its columns 4 to 7 are not a unit quaternion. A row must hold the root's position, "
-            "its rotation and then the joints"
-        )
-    pos, turn, dofs = np.split(table, [3, 7 if is_quaternion else 6], 1)
+    is_euler = not _is_unit(table[:, 3:7])
+    pos, turn, dofs = np.split(table, [3, 6 if is_euler else 7], 1)
+    if is_euler:
+        turn = turn[:, _euler_columns(header)]
     dofs = _joints(dofs, header[-dofs.shape[1] :], character, mapping)
     in_degrees = np.quantile(np.abs(dofs), 0.99) > 1.5 * np.pi
     if in_degrees:
         _log.info("Its angles are read as degrees.")
         dofs = np.radians(dofs)
-    pos = pos * (mapping.scale or _unit(pos, character))
-    if is_quaternion:
-        fps, order = fps or _FPS, _named_order(header)
-        if not (order or mapping.quaternion):
-            order = likeliest_order(turn, "xyzw", joint_clips.points_of(character, pos, dofs), fps)
-            if order != "xyzw":
-                _log.info("Its quaternions are read as %s.", order)
-        return joint_clips.clip_of(character, mapping, fps, False, pos, turn, order or "xyzw", dofs)
-    if fps is None:
-        raise ClipError(
-            "a table with Euler angles does not give its frame rate. Set `fps` in a mapping file"
+    pos = pos if mapping.scale else pos * _unit(pos, character)
+
+    order = _named_order(header)
+    if is_euler:
+        if fps is None:
+            raise ClipError("it has Euler angles and no frame rate. Set `fps` in a mapping file")
+        degrees = in_degrees or np.abs(turn).max() > 2 * np.pi
+        turn, order = Rotation.from_euler("xyz", turn, degrees=degrees).as_quat(), "xyzw"
+        mapping = replace(mapping, quaternion=order)
+    elif not (order or mapping.quaternion):
+        points = joint_clips.points_of(character, pos * (mapping.scale or 1), dofs)
+        order = likeliest_order(turn, "xyzw", points, fps or _FPS)
+        if order != "xyzw":
+            _log.info("Its quaternions are read as %s.", order)
+    order = order or "xyzw"
+    return joint_clips.clip_of(character, mapping, fps or _FPS, False, pos, turn, order, dofs)
+
+
+def _is_unit(quats: np.ndarray) -> bool:
+    return bool(np.median(np.abs(np.linalg.norm(quats, axis=1) - 1)) < 0.02)
+
+
+def _is_counter(header: list[str], table: np.ndarray) -> bool:
+    """Whether the first column holds frame numbers or times."""
+    if header:
+        return bool(
+            re.fullmatch(r"(frame|index|time|t|sec|unnamed)?([^a-z].*|stamp|s|onds)?", header[0])
         )
-    quat = Rotation.from_euler("xyz", turn, degrees=in_degrees).as_quat()[:, [3, 0, 1, 2]]
-    return Clip.from_arrays("", fps, False, pos, quat, dofs)
+    rises = bool((np.diff(table[:, 0]) > 0).all())
+    return rises and _is_unit(table[:, 4:8]) and not _is_unit(table[:, 3:7])
+
+
+def _euler_columns(header: list[str]) -> list[int]:
+    """Those about x, y and z."""
+    patterns = [
+        rf"{word}|(rot|euler).*{axis}\b" for word, axis in zip(("roll", "pitch", "yaw"), "xyz")
+    ]
+    columns = [i for p in patterns for i, name in enumerate(header[3:6]) if re.search(p, name)]
+    if sorted(columns) != [0, 1, 2]:
+        raise ClipError(
+            "its columns 4 to 7 are not a unit quaternion. A row must hold the root's position, "
+            "its rotation and then the joints"
+        )
+    return columns
 
 
 def _parse(text: str) -> tuple[list[str], np.ndarray]:
@@ -103,7 +126,9 @@ def _parse(text: str) -> tuple[list[str], np.ndarray]:
         raise ClipError(
             "the file is truncated or not a clip: it lacks two rows of 7 numbers or more"
         )
-    return header if len(header) == len(rows[0]) else [], checks.table_of(rows)
+    if len(header) > 6 and len(header) != len(rows[0]):
+        raise ClipError(f"its header has {len(header)} names, and a row has {len(rows[0])} values")
+    return header if len(header) > 6 else [], checks.table_of(rows)
 
 
 def _is_number(cell: str) -> bool:
@@ -114,21 +139,24 @@ def _is_number(cell: str) -> bool:
     return True
 
 
-def _rate(times: np.ndarray) -> float:
+def _rate(times: np.ndarray, is_time: bool) -> float | None:
+    """None for frame numbers. Times that step by more than 1 are milliseconds."""
     step = (times[-1] - times[0]) / (len(times) - 1)
-    if not 0 < step <= 1 or np.abs(np.diff(times) - step).max() > step / 2:
-        raise ClipError("its time column is not evenly spaced seconds. Set `fps` in a mapping file")
-    return float(1 / step)
+    if not step > 0 or np.abs(np.diff(times) - step).max() > step / 2:
+        raise ClipError("its first column does not rise evenly. Set `fps` in a mapping file")
+    if step < 1:
+        return float(1 / step)
+    return float(1000 / step) if is_time and step > 1 else None
 
 
 def _joints(
     dofs: np.ndarray, names: list[str], character: Character, mapping: Mapping
 ) -> np.ndarray:
-    """By the header if it names the character's joints, and else in the model's order."""
-    own = set(map(joint_clips.plain, character.joint_names))
-    if mapping.columns is None and own & set(map(joint_clips.plain, names)):
-        return joint_clips.by_name(dofs, names, character)
-    return joint_clips.in_order(dofs, character, mapping)
+    """By the header, unless there is none or it only numbers them."""
+    is_numbered = len({re.sub(r"\d", "", name) for name in names}) <= 1
+    if mapping.columns or is_numbered:
+        return joint_clips.in_order(dofs, character, mapping)
+    return joint_clips.by_name(dofs, names, character)
 
 
 def _named_order(header: list[str]) -> str | None:
@@ -137,9 +165,13 @@ def _named_order(header: list[str]) -> str | None:
 
 
 def _unit(pos: np.ndarray, character: Character) -> float:
-    ratio = np.median(pos[:, 2]) / standing_height(character)
-    if ratio < 10:
-        return 1.0
-    unit, name = (0.01, "centimetres") if ratio < 170 else (0.001, "millimetres")
-    _log.info("Its positions are read as %s.", name)
-    return unit
+    ratio = np.quantile(pos[:, 2], 0.9) / standing_height(character)
+    for unit, name in ((0.01, "centimetres"), (0.001, "millimetres")):
+        if 0.6 < ratio * unit < 2:
+            _log.info("Its positions are read as %s.", name)
+            return unit
+    if ratio > 5:
+        raise ClipError(
+            "its root's height fits no unit. Is z up? Else set `scale` in a mapping file"
+        )
+    return 1.0
