@@ -25,6 +25,7 @@ class BrowserViewer:
         self._server.gui.configure_theme(show_share_button=False, show_logo=False)
         self._pause = self._server.gui.add_checkbox("Pause", False)
         self._scene = ViserMujocoScene(self._server, stage.model, num_envs=1)
+        self._scene.camera_tracking_enabled = True
         self._scene.create_scene_gui(camera_distance=3.3 * stage.height, camera_elevation=12)
         self.port = self._server.get_port()
         _log.info("Watch at http://%s:%d (Ctrl-C stops).", _HOST, self.port)
