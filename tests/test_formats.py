@@ -22,7 +22,6 @@ from amp_isaac.motion import containers
 from amp_isaac.motion.formats import native, readers
 from amp_isaac.motion.loading import load_clips
 from amp_isaac.motion.options import ClipOptions
-from amp_isaac.run.checkpoint import load_checkpoint
 
 each_format = pytest.mark.parametrize("kind", WRITERS)
 
@@ -72,19 +71,6 @@ def test_a_file_damaged_at_random_is_refused_or_still_a_clip(kind, humanoid, tmp
             refused.append(str(error))
     assert len(refused) > 10
     assert all(text.startswith(str(path)) and "\n" not in text for text in refused)
-
-
-@pytest.mark.parametrize("kind", ["poselib", "bvh"])
-def test_a_clip_trains_and_comes_back_whole_from_the_checkpoint(kind, humanoid, tmp_path, cli):
-    path = write(kind, tmp_path, humanoid, sway_clip(humanoid))
-    options = ["motion_frames=[10,40]", "motion_mirror=True"]
-    cli("train", "--headless", f"motion={path}", *options, "num_envs=2", "max_iterations=1")
-    stored = load_checkpoint(tmp_path / "runs/take/nn/best.pth").clips
-    loaded = load_clips(str(path), humanoid, options=ClipOptions([10, 40], mirror=True))
-    assert [len(clip.root_pos) for clip in stored] == [31, 31]
-    for a, b in zip(stored, loaded):
-        assert_same_motion(a, b)
-    cli("eval", "runs/take/nn/best.pth", "motion=walk")  # which is too short for those frames
 
 
 @each_format

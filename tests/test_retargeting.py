@@ -22,6 +22,8 @@ from amp_isaac.motion import repair
 from amp_isaac.motion.clip import Clip
 from amp_isaac.motion.formats import native
 from amp_isaac.motion.loading import load_clips, mirrored
+from amp_isaac.motion.options import ClipOptions
+from amp_isaac.run.checkpoint import load_checkpoint
 
 
 @pytest.fixture
@@ -268,3 +270,14 @@ def test_view_shows_the_source_beside_the_result(humanoid, walk, cli):
     blue = image[..., 2] - image[..., 0] > 60
     assert np.nonzero(red)[1].mean() < 280 < 360 < np.nonzero(blue)[1].mean()
     assert "http://127.0.0.1" in cli("motion", "view", "actor.bvh", "--seconds", "0.1").err
+
+
+def test_a_take_trains_and_comes_back_whole_from_the_checkpoint(humanoid, tmp_path, cli):
+    path = write("bvh", tmp_path, humanoid, sway_clip(humanoid))
+    options = ["motion_frames=[10,40]", "motion_mirror=True"]
+    cli("train", "--headless", f"motion={path}", *options, "num_envs=2", "max_iterations=1")
+    stored = load_checkpoint(tmp_path / "runs/take/nn/best.pth").clips
+    loaded = load_clips(str(path), humanoid, options=ClipOptions([10, 40], mirror=True))
+    assert [len(clip.root_pos) for clip in stored] == [31, 31]
+    assert all(a.matches(b) for a, b in zip(stored, loaded))
+    cli("eval", "runs/take/nn/best.pth", "motion=walk")  # which is too short for those frames

@@ -63,6 +63,19 @@ def test_other_gaits_with_the_same_defaults(train, clip):
     assert 0.7 <= metrics["speed_ratio"] <= 1.3
 
 
+@needs_mocap
+@pytest.mark.parametrize("robot", [False, True], ids=["bvh", "g1"])
+def test_a_users_own_clip_and_robot(train, cli, robot):
+    settings = [f"motion={MOCAP / 'bvh/bandai_walk.bvh'}"]
+    if robot:
+        cli("character", "new", MOCAP / "robots/g1.xml", "-o", "g1.yaml")
+        clip = MOCAP / "g1/walk1_subject1.csv"
+        settings = ["character=g1.yaml", f"motion={clip}", "motion_frames=[150,270]"]
+    metrics = train(*settings)()
+    assert metrics["survival"] >= 0.9
+    assert 0.8 <= metrics["speed_ratio"] <= 1.2
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_a_fresh_install_trains_and_plays(tmp_path, origin):
     def run(*command, cwd=None):
