@@ -68,7 +68,7 @@ def test_other_gaits_with_the_same_defaults(train, clip):
 def test_a_users_own_clip_and_robot(train, cli, robot):
     settings = [f"motion={MOCAP / 'bvh/bandai_walk.bvh'}"]
     if robot:
-        cli("character", "new", MOCAP / "robots/g1.xml", "-o", "g1.yaml")
+        cli("character", "new", MOCAP.parent / "robots/g1.xml", "-o", "g1.yaml")
         clip = MOCAP / "g1/walk1_subject1.csv"
         settings = ["character=g1.yaml", f"motion={clip}", "motion_frames=[150,270]"]
     metrics = train(*settings)()
