@@ -21,7 +21,6 @@ from amp_isaac.errors import ClipError
 from amp_isaac.motion import containers
 from amp_isaac.motion.formats import native, readers
 from amp_isaac.motion.loading import load_clips
-from amp_isaac.motion.options import ClipOptions
 
 each_format = pytest.mark.parametrize("kind", WRITERS)
 
