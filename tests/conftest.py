@@ -1,4 +1,5 @@
 import importlib
+import logging
 import os
 import sys
 
@@ -28,6 +29,8 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)
+    # A command's log handler would outlive the captured stream that it writes to.
+    monkeypatch.setattr(logging.getLogger("amp_isaac"), "handlers", [])
     torch.manual_seed(0)
 
 

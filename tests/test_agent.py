@@ -113,7 +113,7 @@ def test_the_discriminator_sees_the_root_velocity_weighted(build, humanoid):
     normalizer = build().prior.normalizer
     one_deviation = normalizer(normalizer.mean + (normalizer.variance + 1e-4).sqrt())
     names = [feature.name for feature in described_features(humanoid)]
-    wanted = [3.0 if name.startswith("root velocity") else 1.0 for name in names]
+    wanted = [2.0 if name.startswith("root velocity") else 1.0 for name in names]
     assert one_deviation.tolist() == pytest.approx(wanted, rel=1e-4)
 
 

@@ -147,4 +147,7 @@ def test_a_real_process_exits_with_a_status_and_no_traceback():
     command = [sys.executable, "-m", "amp_isaac", "train", "--headless", "motoin=x"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr == "error: 'motoin' is not a setting. Did you mean motion?\n"
+    assert (
+        result.stderr
+        == "error: 'motoin' is not a setting. Did you mean motion or motion_mapping?\n"
+    )

@@ -31,6 +31,13 @@ roles: {foot: [base], hand: [tip]}
 drives: {swing: {stiffness: 50, damping: 2, torque_limit: 30}}
 """
 THRESHOLD = 0.025  # metres of pose error. A rod that stands still scores 0.062.
+# The defaults suit dozens of joints. With one, the penalty flattens the discriminator, and the
+# whole KL step falls on a single action.
+ONE_JOINT = [
+    "train.prior.gradient_penalty=[2,2]",
+    "train.prior.learning_rate=1e-3",
+    "train.target_kl=0.005",
+]
 
 
 def test_a_metronome_learns_to_swing_like_its_clip(cli):
@@ -44,7 +51,7 @@ def test_a_metronome_learns_to_swing_like_its_clip(cli):
 
     def pose_error(name, *budget):
         settings = ["character=metronome.yaml", "motion=swing.npz", "num_envs=64", "num_threads=1"]
-        cli("train", "--headless", "seed=0", f"experiment={name}", *settings, *budget)
+        cli("train", "--headless", "seed=0", f"experiment={name}", *settings, *ONE_JOINT, *budget)
         return json.loads(cli("eval", f"runs/{name}/nn/last.pth", "--json").out)["pose_error_m"]
 
     assert (

@@ -28,7 +28,7 @@ from amp_isaac.run.checkpoint import load_checkpoint
 
 @pytest.fixture
 def walk(humanoid):
-    """Two strides of the bundled walk, which do not loop."""
+    """Two seconds of the bundled walk, which do not loop."""
     c = read_clip("walk", humanoid).sample(torch.arange(60) / 30)
     return Clip("walk", 30.0, False, c.root_pos, c.root_quat, c.joint_pos)
 
@@ -190,7 +190,8 @@ def test_a_mirrored_clip_is_the_reflection_of_each_body(humanoid, walk):
 
 
 def test_an_imported_clip_is_what_training_would_use(humanoid, walk, cli, refusal):
-    write_actor("actor.bvh", humanoid, walk)
+    skating = replace(walk, root_pos=walk.root_pos * torch.tensor([1.05, 1, 1]))
+    write_actor("actor.bvh", humanoid, skating)
     said = cli("motion", "import", "actor.bvh", "-o", "actor.npz").err
     assert "with y up and a scale of 0.009" in said
     assert "moved feet" in said
@@ -198,10 +199,12 @@ def test_an_imported_clip_is_what_training_would_use(humanoid, walk, cli, refusa
     assert gap(humanoid, direct, imported).max() < 0.001
     assert "--force" in refusal("motion", "import", "actor.bvh", "-o", "actor.npz")
 
-    cli("motion", "import", "actor.bvh", "-o", "part.npz", "--frames", 5, 38, "--loop", "--mirror")
+    cycle = len(read_clip("walk", humanoid).root_pos)
+    options = ["--frames", 5, 4 + cycle, "--loop", "--mirror"]
+    cli("motion", "import", "actor.bvh", "-o", "part.npz", *options)
     part = read_clip("part.npz", humanoid)
-    assert (len(part.root_pos), part.loop) == (34, True)
-    assert gap(humanoid, mirrored(part, humanoid), direct.cut(slice(5, 39))).mean() < 0.02
+    assert (len(part.root_pos), part.loop) == (cycle, True)
+    assert gap(humanoid, mirrored(part, humanoid), direct.cut(slice(5, 5 + cycle))).mean() < 0.02
 
 
 def test_a_recording_goes_through_bvh_and_back(humanoid, cli):

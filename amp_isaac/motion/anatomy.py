@@ -122,10 +122,11 @@ def _bones(take: Take, key: str, end: int, twin: int, given: dict[str, int]) -> 
 
     # Some rigs make one bone of several joints in a row.
     base_part, middle_part, _ = LIMB_PARTS[role]
-    middle = above(end, middle_part)
+    middle, chain = above(end, middle_part), own[own.index(top) :]
+    stretched = sum(map(span, chain, chain[1:]))
     while f"{side}_{middle_part}" not in given and middle > top:
         higher = above(middle, base_part)
-        if bend(higher, middle, end) > 10 or span(higher, end) > 0.62 * span(top, end):
+        if bend(higher, middle, end) > 10 or span(higher, end) > 0.62 * stretched:
             break
         middle = higher
     base = above(middle, base_part)
