@@ -8,6 +8,7 @@ import pytest
 import torch
 from helpers import CPU, MOCAP, needs_mocap
 
+from amp_isaac.env.features import described_features
 from amp_isaac.env.reference import Reference
 from amp_isaac.evaluation.diagnosis import Stage, diagnose
 from amp_isaac.motion.formats import native
@@ -72,6 +73,17 @@ def judge(humanoid):
 
 def test_a_noisy_copy_is_no_fault(judge):
     assert judge([None]).cause is None
+
+
+@pytest.mark.parametrize(("offset", "alarm"), [(1.25, False), (2.5, True)])
+def test_where_ranges_overlap_a_gap_must_be_wider(humanoid, offset, alarm):
+    reference = Reference(load_clips("walk", humanoid), humanoid, 2, CPU)
+    policy = reference.sample_windows(4000)[:, -1]
+    knee = [feature.name for feature in described_features(humanoid)].index("left knee velocity")
+    policy[:, knee] += offset * (1 + policy[:, knee].std() / 4)
+    diagnosis = diagnose(humanoid, reference, policy, LATE)
+    assert diagnosis.features[0].startswith("left knee velocity")
+    assert (diagnosis.cause is not None) == alarm
 
 
 def test_a_speed_that_is_never_reached_is_named_only_late_in_a_run(judge):

@@ -15,11 +15,12 @@ from amp_isaac.character.model import Character
 from amp_isaac.env.features import Feature, described_features
 from amp_isaac.env.reference import Reference
 
-# About twice the gap that a well-trained policy leaves.
+# Over twice the gap that a well-trained walk leaves.
 _TOLERANCE = {"m": 0.08, "rad": 0.15, "": 0.15, "m/s": 0.25, "rad/s": 1.0}
 _HEIGHT_TOLERANCE = 0.03
 _SPREAD_TOLERANCE = 0.25  # of the feature's deviation in the clips, added to the above
 _SPEED_TOLERANCE = 0.35  # of a velocity's size. A good run is often a fifth slower than its clip.
+_OVERLAP_FACTOR = 1.75  # on the tolerance, where the ranges overlap. A good sprint reaches 1.2.
 _LEVELS = torch.linspace(0.1, 0.9, 17)
 _SAMPLES = 8192
 _EARLIEST = 100  # iterations
@@ -70,7 +71,7 @@ def diagnose(character: Character, reference: Reference, policy: Tensor, stage: 
     if stage.iteration >= _LATE_ITERATION and stage.progress >= _LATE_PROGRESS:
         # With a goal or several clips, a policy is free to use only some of what they show.
         free = stage.has_goal or len(reference.library.clips) > 1
-        lasting |= large & (apart | (not free))
+        lasting |= large & (apart | ((size >= _OVERLAP_FACTOR) & (not free)))
 
     order = sorted(
         range(len(size)), key=lambda i: (not (lasting & apart)[i], not lasting[i], -size[i])
