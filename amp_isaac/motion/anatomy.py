@@ -98,7 +98,8 @@ def _bones(take: Take, key: str, end: int, twin: int, given: dict[str, int]) -> 
     side, role = key.split("_")
     if len(own) < 3:
         raise ClipError(f"its {key}, {skeleton.names[end]}, does not end a limb of two bones")
-    length = (pos[own[1:]] - pos[own[:-1]]).norm(dim=-1).sum()
+    lengths = pos[own].diff(dim=0).norm(dim=-1)
+    length = lengths.sum()
 
     def above(joint: int, part: str) -> int:
         if f"{side}_{part}" in given:
@@ -122,8 +123,8 @@ def _bones(take: Take, key: str, end: int, twin: int, given: dict[str, int]) -> 
 
     # Some rigs make one bone of several joints in a row.
     base_part, middle_part, _ = LIMB_PARTS[role]
-    middle, chain = above(end, middle_part), own[own.index(top) :]
-    stretched = sum(map(span, chain, chain[1:]))
+    middle = above(end, middle_part)
+    stretched = lengths[own.index(top) :].sum()
     while f"{side}_{middle_part}" not in given and middle > top:
         higher = above(middle, base_part)
         if bend(higher, middle, end) > 10 or span(higher, end) > 0.62 * stretched:
