@@ -275,12 +275,15 @@ def test_view_shows_the_source_beside_the_result(humanoid, walk, cli):
     assert "http://127.0.0.1" in cli("motion", "view", "actor.bvh", "--seconds", "0.1").err
 
 
-def test_a_take_trains_and_comes_back_whole_from_the_checkpoint(humanoid, tmp_path, cli):
-    path = write("bvh", tmp_path, humanoid, sway_clip(humanoid))
+@pytest.mark.parametrize("kind", ["poselib", "bvh"])
+def test_a_take_trains_and_comes_back_whole_from_the_checkpoint(kind, humanoid, tmp_path, cli):
+    path = write(kind, tmp_path, humanoid, sway_clip(humanoid))
     options = ["motion_frames=[10,40]", "motion_mirror=True"]
     cli("train", "--headless", f"motion={path}", *options, "num_envs=2", "max_iterations=1")
     stored = load_checkpoint(tmp_path / "runs/take/nn/best.pth").clips
     loaded = load_clips(str(path), humanoid, options=ClipOptions([10, 40], mirror=True))
     assert [len(clip.root_pos) for clip in stored] == [31, 31]
-    assert all(a.matches(b) for a, b in zip(stored, loaded))
+    for a, b in zip(stored, loaded):
+        assert a.matches(b)
+        assert_close(a.root_pos, b.root_pos, atol=1e-5, rtol=0)
     cli("eval", "runs/take/nn/best.pth", "motion=walk")  # which is too short for those frames
