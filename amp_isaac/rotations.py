@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
@@ -28,6 +30,20 @@ def rotate(q: Tensor, v: Tensor) -> Tensor:
     """Turn vectors [..., 3] by `q`."""
     t = 2 * _cross(q[..., 1:], v)
     return v + q[..., :1] * t + _cross(q[..., 1:], t)
+
+
+def to_matrix(q: Tensor) -> Tensor:
+    """[..., 3, 3], with the turned axes as its columns."""
+    products = (q.unsqueeze(-1) * q.unsqueeze(-2)).flatten(-2)
+    return (products @ matrix_terms(q.device, q.dtype)).unflatten(-1, (3, 3))
+
+
+@functools.lru_cache(None)
+def matrix_terms(device: torch.device, dtype: torch.dtype) -> Tensor:
+    """[16, 9]: what each product of two of a quaternion's numbers adds to each matrix entry."""
+    units = torch.eye(4, device=device, dtype=dtype)
+    left, right, axes = units[:, None, None], units[None, :, None], units[None, None, 1:]
+    return multiply(multiply(left, axes), inverse(right))[..., 1:].mT.reshape(16, 9)
 
 
 def from_rotation_vector(v: Tensor) -> Tensor:

@@ -20,11 +20,11 @@ task_weight: null
 style_weight: null
 
 # Totals over resumes; the first one reached ends the run. Schedules stretch to fit them.
-# With both null: 1,000 iterations, and at least 4 million samples.
+# With both null: 300 iterations, and at least 2.4 million samples.
 max_samples: null
 max_iterations: null
 
-num_envs: null # for each process. null: 256 on mujoco, and 4,096 on the others
+num_envs: null # for each process. null: 1,024 on mujoco, and 4,096 on the others
 seed: 42
 sim_device: auto # auto, cpu or cuda:N
 rl_device: auto # auto: the same as sim_device

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from amp_isaac import rotations
 from amp_isaac.engines import engine_class, engine_names
@@ -26,7 +27,14 @@ ROOT = Path(__file__).resolve().parents[1]
 MOCAP = ROOT.parent / "shared" / "mocap"
 STAND_IN = ROOT / "tests" / "stand_in"
 CPU = torch.device("cpu")
-SMALL = ["train", "--headless", "num_envs=4", "max_iterations=2", "num_threads=1"]
+SMALL = [
+    "train",
+    "--headless",
+    "num_envs=4",
+    "train.horizon=16",
+    "max_iterations=2",
+    "num_threads=1",
+]
 HEADING = {"name": "heading", "min_speed": 1.0, "max_speed": 5.0}
 
 needs_mocap = pytest.mark.skipif(not MOCAP.is_dir(), reason="no third-party clips")
@@ -121,3 +129,22 @@ class RunsCode:
 
     def __reduce__(self):
         return open, (self.path, "w")
+
+
+# Operations that read a value back, size their result by the data, or upload host data.
+SYNCING = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "lift_fresh", "equal")
+
+
+class SyncCounter(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.syncs = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        name = function.__name__
+        by_mask = name.startswith(("index.", "index_put")) and any(
+            index is not None and index.dtype == torch.bool for index in args[1]
+        )
+        if by_mask or name.lstrip("_").startswith(tuple(n.lstrip("_") for n in SYNCING)):
+            self.syncs.append(name)
+        return function(*args, **(kwargs or {}))

@@ -9,7 +9,7 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms
 from amp_isaac.cli.compose import compose
 from amp_isaac.engines.contract import at_rest, random_coordinates
-from amp_isaac.env.features import described_features, features
+from amp_isaac.env.features import compiled_features, described_features, features
 from amp_isaac.env.reference import Reference
 from amp_isaac.motion.clip import Clip
 from amp_isaac.state import Coordinates
@@ -159,3 +159,21 @@ def test_every_task_steps_on_every_engine(humanoid, task, engine):
         assert observation.isfinite().all()
         assert ((transition.task_reward >= 0) & (transition.task_reward <= 1)).all()
     assert env.task.markers(env.engine.state).shape[::2] == (4, 3)
+
+
+def test_compiled_features_are_the_same(humanoid):
+    c, keys = random_coordinates(humanoid, 8), torch.randn(8, 4, 3)
+    assert_close(compiled_features()(c, keys), features(c, keys))
+    assert torch._dynamo.explain(features)(c, keys).graph_break_count == 0
+
+
+def test_a_fall_can_end_before_the_body_lands(humanoid):
+    env = make_env(humanoid)
+    start = at_rest(humanoid, 4, 2.0)
+    start.root_quat[1] = rotations.from_rotation_vector(torch.tensor([0, 0.8, 0]))
+    start.root_pos[2, 2], start.joint_pos[2, humanoid.joint_names.index("left_hip_y")] = 0.65, -1.5
+    start.joint_pos[2, humanoid.joint_names.index("right_hip_y")] = -1.5
+    for early in (False, True):
+        env.ends_falls_early = early
+        env.engine.set_state(torch.ones(4, dtype=torch.bool), start)
+        assert env.advance(start.joint_pos).failed.tolist() == [False, early, early, False]

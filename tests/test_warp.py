@@ -2,32 +2,13 @@
 
 import pytest
 import torch
-from helpers import HEADING, make_engine, make_env
+from helpers import HEADING, SyncCounter, make_engine, make_env
 from torch.testing import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from amp_isaac.engines.contract import at_rest
 
 wp = pytest.importorskip("warp")
 mujoco_warp = pytest.importorskip("amp_isaac.engines.mujoco_warp")
-
-# Operations that read a value back, size their result by the data, or upload host data.
-SYNCING = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "lift_fresh", "equal")
-
-
-class SyncCounter(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.syncs = []
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        name = function.__name__
-        by_mask = name.startswith(("index.", "index_put")) and any(
-            index is not None and index.dtype == torch.bool for index in args[1]
-        )
-        if by_mask or name.lstrip("_").startswith(tuple(n.lstrip("_") for n in SYNCING)):
-            self.syncs.append(name)
-        return function(*args, **(kwargs or {}))
 
 
 def test_the_counter_sees_syncs():

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from amp_isaac import ranks
+from amp_isaac.precision import MixedLayers
 
 _VARIANCE_FLOOR = 1e-4
 
@@ -43,14 +44,15 @@ class Normalizer(nn.Module):
         ranks.pool_(self.mean, self.variance)
 
     def forward(self, samples: Tensor) -> Tensor:
-        scaled = (samples - self.mean) * (self.variance + _VARIANCE_FLOOR).rsqrt()
-        return scaled.clamp(-10, 10) * self.weights
+        scaled = (samples - self.mean).mul_((self.variance + _VARIANCE_FLOOR).rsqrt())
+        return scaled.clamp_(-10, 10).mul_(self.weights)
 
 
-def discriminator(inputs: int, hidden: Sequence[int]) -> nn.Module:
+def discriminator(inputs: int, hidden: Sequence[int], dtype: torch.dtype) -> nn.Module:
     """Maps normalised windows [batch, window, features] to scores [batch]."""
     sizes = [inputs, *hidden]
     layers: list[nn.Module] = [nn.Flatten()]
     for before, after in zip(sizes, sizes[1:]):
-        layers += [nn.Linear(before, after), nn.ReLU()]
-    return nn.Sequential(*layers, nn.Linear(sizes[-1], 1), nn.Flatten(0))
+        layers += [nn.Linear(before, after), nn.ReLU(inplace=True)]
+    head = [nn.Linear(sizes[-1], 1), nn.Flatten(0)]
+    return MixedLayers(*layers, *head, hidden=len(layers), dtype=dtype)

@@ -59,6 +59,7 @@ class Prior(nn.Module):
         config: PriorConfig,
         sample_reference: Callable[[int], Tensor],
         feature_weights: Tensor | None = None,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         super().__init__()
         self.config, self.sample_reference = config, sample_reference
@@ -66,12 +67,19 @@ class Prior(nn.Module):
         reference = sample_reference(_NORMALIZER_SAMPLES)
         self.window_shape = reference.shape[1:]
         self.normalizer = Normalizer(reference.shape[-1], feature_weights)
-        self.discriminator = discriminator(self.window_shape.numel(), config.hidden)
+        self.discriminator = discriminator(self.window_shape.numel(), config.hidden, dtype)
         self.to(reference.device)
         ranks.copy_first_(self)
         self.normalizer.update(reference)
         self.optimizer = torch.optim.AdamW(self.parameters(), config.learning_rate, fused=True)
         self.replay = ReplayBuffer(config.replay_size, self.window_shape, reference.device)
+
+    @property
+    def windows_needed(self) -> int:
+        """About as many of a rollout's windows as `update` looks at."""
+        config = self.config
+        stored = config.replay_size // _REPLAY_ITERATIONS
+        return _NORMALIZER_SAMPLES + stored + config.steps * config.batch_size // 2
 
     @torch.no_grad()
     def reward(self, windows: Tensor) -> Tensor:

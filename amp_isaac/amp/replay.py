@@ -10,7 +10,7 @@ from torch import Tensor
 
 def draw(rows: Tensor, count: int) -> Tensor:
     """`count` of the rows at random, with replacement."""
-    return rows[torch.randint(len(rows), (count,), device=rows.device)]
+    return rows.index_select(0, torch.randint(len(rows), (count,), device=rows.device))
 
 
 class ReplayBuffer:

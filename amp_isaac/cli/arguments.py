@@ -62,6 +62,13 @@ def parser() -> argparse.ArgumentParser:
     report.add_argument("-o", "--output", type=Path, required=True, help="an .html file")
     report.add_argument("--force", action="store_true", help="replace a file that is no report")
 
+    summary = "measure speed and memory"
+    bench = commands.add_parser(
+        "bench", help=summary, description=f"{summary}. Settings follow as for train."
+    )
+    bench.add_argument("--json", action="store_true", help="print one JSON object")
+    bench.add_argument("--sweep", action="store_true", help="for 64 to 16,384 environments")
+
     doctor = commands.add_parser("doctor", help="check this installation", allow_abbrev=False)
     doctor.add_argument("--engine", help="run the engine contract's checks on this engine")
     doctor.add_argument("--rig", help=argparse.SUPPRESS)  # one process's share of those checks

@@ -28,6 +28,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             from amp_isaac.cli.doctor import doctor
 
             return doctor(options.engine, options.rig, overrides)
+        if options.command == "bench":
+            from amp_isaac.cli.bench import bench
+
+            bench(options, overrides)
+            return 0
         if options.command in ("motion", "character"):
             if overrides:
                 raise UserError(f"cannot read {overrides[0]!r}. --help lists the options")

@@ -50,6 +50,10 @@ class Engine(ABC):
         """Advance one control period, with PD drives toward `joint_targets` [envs, joints]."""
 
     @abstractmethod
+    def bare_step(self) -> None:
+        """For benchmarks: one control period of the simulator alone. `state` is not updated."""
+
+    @abstractmethod
     def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
         """Restart the worlds in `mask` [envs], whatever they held, from `coordinates`."""
 

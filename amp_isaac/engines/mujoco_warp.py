@@ -143,6 +143,7 @@ class WarpEngine(Engine):
             self._broken = wp.zeros(envs, dtype=wp.bool)
             self._step_graph = _capture(self._launch_step)
             self._reset_graph = _capture(self._launch_reset)
+            self._bare_graph: Any = None
             wp.synchronize_device()
 
         self._inputs = [wp.to_torch(array) for array in (self._targets, self._mask, self._packed)]
@@ -167,6 +168,14 @@ class WarpEngine(Engine):
         self._inputs[0].copy_(joint_targets)
         self._replay(self._step_graph)
 
+    def bare_step(self) -> None:
+        if self._bare_graph is None:
+            with wp.ScopedDevice(str(self.settings.device)), wp.ScopedCapture() as capture:
+                mjw.step(self._model, self._data)
+            self._bare_graph = capture.graph
+        for _ in range(self.settings.substeps):
+            self._replay(self._bare_graph)
+
     def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
         self._inputs[1].copy_(mask)
         self._inputs[2].copy_(coordinates.pack())
@@ -174,7 +183,7 @@ class WarpEngine(Engine):
 
     def close(self) -> None:
         wp.synchronize_device(str(self.settings.device))
-        del self._step_graph, self._reset_graph, self._data
+        del self._step_graph, self._reset_graph, self._bare_graph, self._data
 
     def _replay(self, graph: Any) -> None:
         device = self.settings.device

@@ -25,6 +25,9 @@ class FirstWorlds(Engine):
     def step(self, joint_targets: Tensor) -> None:
         self._whole.step(self._padded(joint_targets))
 
+    def bare_step(self) -> None:
+        self._whole.bare_step()
+
     def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
         self._whole.set_state(self._padded(mask), coordinates.map(self._padded))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +56,7 @@ class Environment:
         episodes are short, so a clip's hard moments would otherwise get few samples.
         """
         self.retry_chance = retry_chance
+        self.ends_falls_early = False  # before the body lands, which takes some 20 steps more
         self.engine, self.reference = engine, reference
         self.num_envs, self.device = engine.settings.num_envs, engine.settings.device
         self.character = character = engine.scene.character.to(self.device)
@@ -70,11 +71,13 @@ class Environment:
         self.ground_bodies = sorted(set(allowed))
         must_stay_up = [body not in allowed for body in range(len(character.body_names))]
         self._must_stay_up = torch.tensor(must_stay_up, device=self.device)
+        self.features_of: Callable[..., Tensor] = features  # or the same, compiled
         self._key_bodies = torch.tensor(character.key_bodies, dtype=torch.long, device=self.device)
 
         # The library's rows [envs, window] that each episode began with.
         self.start_rows = reference.library.sample_windows(self.num_envs, self.generator)
         self._window = reference.features[self.start_rows]
+        self.window_shape = tuple(self._window.shape[1:])
         self._age = torch.zeros(self.num_envs, dtype=torch.long, device=self.device)
         self.observation_size = self.reset().shape[-1]
         shape = tuple(self.task.reward(engine.state).shape)
@@ -97,7 +100,7 @@ class Environment:
     def advance(self, joint_targets: Tensor) -> Transition:
         self.engine.step(joint_targets)
         state, latest = self.engine.state, self._features()
-        broken = state.broken | ~(latest.abs() < _ABSURD).all(-1)
+        broken = state.broken | ~(latest.abs().amax(-1) < _ABSURD)
         latest = torch.where(broken[:, None], self._window[:, -1], latest)
         self._window = torch.cat([self._window[:, 1:], latest[:, None]], 1)
         self._age += 1
@@ -105,6 +108,8 @@ class Environment:
         reward = self.task.reward(state).masked_fill(broken, 0)
         self.task.advance(state)
         failed = broken | ((state.ground_force > 0) & self._must_stay_up).any(-1)
+        if self.ends_falls_early:
+            failed |= self.reference.is_falling(latest)
         timed_out = (self._age >= self.episode_steps) & ~failed
         observation = self._observe().masked_fill(broken[:, None], 0)
         return Transition(observation, self._window, reward, failed, timed_out, broken)
@@ -134,7 +139,7 @@ class Environment:
         drawn = self.reference.library.sample_windows(self.num_envs, self.generator)
         rows = self.start_rows = torch.where((mask & ~retry)[:, None], drawn, self.start_rows)
         self.engine.set_state(mask, self.reference.start_states(rows[:, -1]))
-        window = torch.cat([self.reference.features[rows[:, :-1]], self._features()[:, None]], 1)
+        window = torch.cat([self.reference.features_at(rows[:, :-1]), self._features()[:, None]], 1)
         self._window = torch.where(mask[:, None, None], window, self._window)
         self._age.masked_fill_(mask, 0)
         self.task.reset(mask, self.engine.state)
@@ -142,7 +147,7 @@ class Environment:
 
     def _features(self) -> Tensor:
         state = self.engine.state
-        return features(state.coordinates, state.body_pos.index_select(1, self._key_bodies))
+        return self.features_of(state.coordinates, state.body_pos.index_select(1, self._key_bodies))
 
     def _observe(self) -> Tensor:
         return torch.cat([self._window[:, -1], self.task.observe(self.engine.state)], -1)

@@ -6,6 +6,7 @@ turns over.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -15,18 +16,31 @@ from amp_isaac import rotations
 from amp_isaac.character.model import Character
 from amp_isaac.state import Coordinates
 
-ROOT_VELOCITY = slice(4, 7)  # where it is among the features
+# Where these are among the features. The second is -1 for an upright root.
+ROOT_HEIGHT, GRAVITY_UP, ROOT_VELOCITY = 0, 3, slice(4, 7)
 
 
 def features(coordinates: Coordinates, key_body_pos: Tensor) -> Tensor:
     """[..., features], given the world positions [..., key bodies, 3] of hands and feet."""
     c = coordinates
-    down = torch.zeros_like(c.root_pos)
-    down[..., 2].fill_(-1)
-    root = torch.stack([down, c.root_vel, c.root_ang_vel], -2)
-    world = torch.cat([root, key_body_pos - c.root_pos.unsqueeze(-2)], -2)
-    local = rotations.rotate(rotations.inverse(c.root_quat).unsqueeze(-2), world)
+    axes = rotations.to_matrix(c.root_quat)
+    vectors = [c.root_vel.unsqueeze(-2), c.root_ang_vel.unsqueeze(-2)]
+    world = torch.cat([*vectors, key_body_pos - c.root_pos.unsqueeze(-2)], -2)
+    local = torch.cat([-axes[..., 2:, :], world @ axes], -2)  # gravity's direction comes first
     return torch.cat([c.root_pos[..., 2:], local.flatten(-2), c.joint_pos, c.joint_vel], -1)
+
+
+def compiled_features() -> Callable[[Coordinates, Tensor], Tensor]:
+    """`features` with its kernels fused. Where no compiler works, torch warns and runs it as is."""
+    import torch._dynamo  # slow to import
+
+    torch._dynamo.config.suppress_errors = True
+    return torch.compile(features, dynamic=False)
+
+
+def joint_features(described: Tensor, joints: int) -> tuple[Tensor, Tensor]:
+    """The joints' angles and velocities [..., joints] among features."""
+    return described[..., -2 * joints : -joints], described[..., -joints:]
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from amp_isaac.character.kinematics import ball_bottoms, body_poses
 from amp_isaac.character.model import Character
-from amp_isaac.env.features import features
+from amp_isaac.env.features import GRAVITY_UP, ROOT_HEIGHT, features
 from amp_isaac.motion.clip import Clip
 from amp_isaac.motion.library import MotionLibrary
 from amp_isaac.state import Coordinates
@@ -17,6 +18,8 @@ from amp_isaac.state import Coordinates
 _CHUNK = 16384  # rows at a time, which bounds the memory that long clips need
 _TOUCH_HEIGHT = 0.02  # metres
 _FLOOR_WORK_HEIGHT = 0.1
+# A character is falling once its root is this much lower, or leans this much more, than any clip's.
+_FALLING_HEIGHT_SHARE, _FALLING_LEAN = 0.8, 0.6  # radians
 
 
 class Reference:
@@ -38,14 +41,25 @@ class Reference:
         self.features = torch.cat(described)  # [rows, features]
         self._lift, self._joint_range = torch.cat(lifts), character.joint_range
         self.ground_bodies = _ground_bodies(character, *torch.stack(lowest).amin(0))
+        self._lowest = _FALLING_HEIGHT_SHARE * self.features[:, ROOT_HEIGHT].min()
+        lean = (-self.features[:, GRAVITY_UP].max()).clamp(-1, 1).acos() + _FALLING_LEAN
+        self._steepest = torch.where(lean < torch.pi, -lean.cos(), torch.inf)
+
+    def is_falling(self, described: Tensor) -> Tensor:
+        """[...], for features [..., features]."""
+        too_low = described[..., ROOT_HEIGHT] < self._lowest
+        return too_low | (described[..., GRAVITY_UP] > self._steepest)
 
     def sample_windows(self, count: int) -> Tensor:
         """[count, window, features]."""
-        return self.features[self.library.sample_windows(count)]
+        return self.features_at(self.library.sample_windows(count))
+
+    def features_at(self, rows: Tensor) -> Tensor:
+        return embedding(rows, self.features)  # quicker than indexing
 
     def start_states(self, rows: Tensor) -> Coordinates:
         """The states of `rows`: over the origin, within the joint ranges and out of the ground."""
-        start = Coordinates.unpack(self.library.states[rows])
+        start = Coordinates.unpack(self.library.states.index_select(0, rows))
         start.root_pos[:, :2].zero_()
         start.root_pos[:, 2:].add_(self._lift[rows])
         start.joint_pos.clamp_(*self._joint_range.T)

@@ -24,7 +24,7 @@ _OVERLAP_FACTOR = 1.75  # on the tolerance, where the ranges overlap. A good spr
 _LEVELS = torch.linspace(0.1, 0.9, 17)
 _SAMPLES = 8192
 _EARLIEST = 100  # iterations
-_LATE_ITERATION, _LATE_PROGRESS = 600, 0.75
+_LATE_ITERATION, _LATE_PROGRESS = 250, 0.75
 _LISTED = 5
 
 

@@ -1,4 +1,7 @@
-"""AMP as an rl-games agent. rl-games runs the rollout and the PPO update; this adds the prior."""
+"""AMP as an rl-games agent. rl-games computes advantages and the PPO update; this adds the prior.
+
+The host waits for the device once an iteration, to read the figures.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +16,15 @@ from torch import Tensor
 from amp_isaac import ranks
 from amp_isaac.amp.prior import Prior
 from amp_isaac.env.features import ROOT_VELOCITY
+from amp_isaac.env.guide import CANDIDATES, guide_targets
 from amp_isaac.env.reference import Reference
+from amp_isaac.precision import MixedLayers, fast_dtype
+from amp_isaac.rlgames.collector import Collector
 from amp_isaac.rlgames.config import TrainConfig
+from amp_isaac.rlgames.muon import Muon
+from amp_isaac.rlgames.overlap import SideBySide
+
+_MOST_STALE_WEIGHT = 2.0  # of a sample that an older policy drew
 
 
 class ShuffledDataset(PPODataset):
@@ -22,9 +32,9 @@ class ShuffledDataset(PPODataset):
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         if index == 0:
-            self.apply_permutation()
-        minibatch: dict[str, Tensor] = super().__getitem__(index)
-        return minibatch
+            self._order = torch.randperm(self.batch_size, device=self.device).chunk(len(self))
+        rows = self._order[index]
+        return {k: v.index_select(0, rows) for k, v in self.values_dict.items() if v is not None}
 
     def update_mu_sigma(self, mu: Tensor, sigma: Tensor) -> None:
         """Keep the rollout's means, which rl-games would replace after each minibatch."""
@@ -50,43 +60,71 @@ class AmpAgent(A2CAgent):
         self.progress = 0.0  # through the schedules. The training loop moves it on.
         weights = torch.ones_like(reference.features[0])
         weights[ROOT_VELOCITY] = settings.prior.root_velocity_weight
-        self.prior = Prior(settings.prior, reference.sample_windows, weights)
+        dtype = fast_dtype(weights.device) if settings.mixed_precision else torch.float32
+        self.prior = Prior(settings.prior, reference.sample_windows, weights, dtype)
         self.dataset = ShuffledDataset(
-            self.batch_size, self.minibatch_size, False, False, self.device, 1, permute=True
+            self.batch_size, self.minibatch_size, False, False, self.device, 1
         )
         network = self.model.a2c_network
         network.sigma.requires_grad_(False)  # rl-games ignores `learn_sigma`
         network.mu.bias.data.copy_(reference.mean_pose())
+        network.actor_mlp, network.critic_mlp = (
+            MixedLayers(*layers, hidden=len(layers), dtype=dtype)
+            for layers in (network.actor_mlp, network.critic_mlp)
+        )
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.ELU):
+                layer.inplace = True  # its gradient then needs no exponential
         ranks.copy_first_(self.model)
         actor = [*network.actor_mlp.parameters(), *network.mu.parameters()]
         critic = [*network.critic_mlp.parameters(), *network.value.parameters()]
         groups: list[dict[str, Any]] = [
-            {"params": actor},
+            {"params": actor, "lr": self.last_lr},
             {"params": critic, "lr": settings.critic_learning_rate},
         ]
-        self.optimizer = torch.optim.Adam(groups, self.last_lr, fused=True)
+        self.optimizer = Muon(groups, dtype)
+        self._character = self.vec_env.env.character.to(self.device)
+        self._side_by_side, self._guidance = SideBySide(), 0.0
         self.init_tensors()
-        self.restart_episodes()
-
-    def restart_episodes(self) -> None:
-        self.obs = self.env_reset()
-        self.init_current_rewards(self.num_actors, (self.num_actors, 1))
+        self.collector = Collector(self.vec_env, self.model, settings.horizon)
 
     def iterate(self, progress: float) -> dict[str, float]:
         """One rollout and one update, `progress` (0 to 1) of the way through a run."""
-        start, end = self.settings.action_noise
+        settings, collector = self.settings, self.collector
+        start, end = settings.action_noise
         noise = start + (end - start) * progress
-        self.model.a2c_network.sigma.fill_(math.log(noise))
+        self._guidance = settings.guide_weight * max(0, 1 - progress / settings.guide_until)
+        self.vec_env.env.ends_falls_early = self._guidance > 0
+        collector.follow(self.model)
+        if not collector.has_rollout:
+            collector.collect(noise)
+        self.experience_buffer.tensor_dict.update(collector.take())
+        length = collector.mean_length
+        if settings.overlap:
+            figures = self._side_by_side(
+                lambda: collector.collect(noise), lambda: self._learn(progress, length)
+            )
+        else:
+            figures = self._learn(progress, length)
+        self.frame += self.samples_per_iteration
+        self.last_lr, _ = self.scheduler.update(self.last_lr, 0, 0, 0, figures["ppo/kl"])
+        self.update_lr(self.last_lr)
+        return {
+            **figures,
+            "ppo/learning_rate": self.last_lr,
+            "ppo/action_noise": noise,
+            "ppo/guide_weight": self._guidance,
+            "discriminator/penalty_weight": self.prior.penalty_weight(progress),
+        }
+
+    def _learn(self, progress: float, episode_length: Tensor) -> dict[str, float]:
+        """Update all networks on the rollout in the buffer. It never touches the environment."""
         self.update_epoch()
         *_, actor_losses, critic_losses, _, _, kls, _, _ = self.train_epoch()
-        self.frame += self.samples_per_iteration
-
         buffer = self.experience_buffer.tensor_dict
         judged = self.prior.update(self._sound_windows(), progress)
-        self.last_lr, _ = self.scheduler.update(self.last_lr, 0, 0, 0, float(kls[-1]))
-        self.update_lr(self.last_lr)
         # Only now does the normaliser move, so the update saw the inputs that the rollout saw.
-        self.model.running_mean_std.train()(buffer["obses"].flatten(0, 1))
+        self.model.running_mean_std.train()(buffer["obses"][-1])
         self.set_eval()
         for normalizer in (self.model.running_mean_std, self.model.value_mean_std):
             ranks.pool_(normalizer.running_mean, normalizer.running_var)
@@ -95,7 +133,7 @@ class AmpAgent(A2CAgent):
             "reward/task": buffer["task_reward"].mean(),
             "reward/style": buffer["style_reward"].mean(),
             "reward/total": buffer["rewards"].mean(),
-            "episode/length": self.game_lengths.mean[0],
+            "episode/length": episode_length,
             "episode/broken_worlds": buffer["broken"].sum() * self.world_size,
             "ppo/actor_loss": torch.stack(actor_losses).mean(),
             "ppo/critic_loss": torch.stack(critic_losses).mean(),
@@ -104,35 +142,16 @@ class AmpAgent(A2CAgent):
         }
         values = torch.stack(list(figures.values()))
         ranks.average_([values])
-        return {
-            **dict(zip(figures, values.tolist())),
-            "ppo/learning_rate": self.last_lr,
-            "ppo/action_noise": noise,
-            "discriminator/penalty_weight": self.prior.penalty_weight(progress),
-        }
+        return dict(zip(figures, values.tolist()))
 
     def _sound_windows(self) -> Tensor:
-        """The rollout's windows, less those that a broken world made up."""
+        """Windows of the rollout at random, none of them one that a broken world made up."""
         buffer = self.experience_buffer.tensor_dict
-        sound = buffer["broken"] == 0
-        windows: Tensor = buffer["window"][sound] if sound.any() else buffer["window"]
+        sound = (1 - buffer["broken"]).flatten().cumsum(0)
+        picks = torch.rand(self.prior.windows_needed, device=sound.device) * sound[-1]
+        rows = torch.searchsorted(sound, picks, right=True).clamp(max=len(sound) - 1)
+        windows: Tensor = buffer["window"].flatten(0, 1).index_select(0, rows)
         return windows
-
-    def episode_state(self) -> dict[str, Tensor]:
-        """What rl-games carries from one rollout into the next."""
-        return {
-            "observation": self.obs["obs"],
-            "dones": self.dones,
-            "lengths": self.current_lengths,
-            "mean_length": self.game_lengths.mean,
-            "episodes": torch.tensor(int(self.game_lengths.current_size)),
-        }
-
-    def restore_episodes(self, state: dict[str, Tensor]) -> None:
-        state = {name: tensor.to(self.device) for name, tensor in state.items()}
-        self.obs, self.dones = {"obs": state["observation"]}, state["dones"]
-        self.current_lengths, self.game_lengths.mean = state["lengths"], state["mean_length"]
-        self.game_lengths.current_size = int(state["episodes"])
 
     def training_state(self) -> dict[str, Any]:
         """What a resumed run needs beside the model's weights. It is the same on every rank."""
@@ -161,53 +180,83 @@ class AmpAgent(A2CAgent):
 
     # The rest are hooks that rl-games calls.
 
-    def init_tensors(self) -> None:
-        super().init_tensors()
-        shapes = {"window": self.prior.window_shape, "observation": self.obs_shape}
-        shapes.update(dict.fromkeys(["task_reward", "style_reward", "timed_out", "broken"], ()))
-        for name, shape in shapes.items():
-            self.experience_buffer.tensor_dict[name] = torch.zeros(
-                self.horizon_length, self.num_actors, *shape, device=self.device
-            )
-        self._slot = 0
-
-    def env_step(self, actions: Tensor) -> tuple[Any, Tensor, Tensor, dict[str, Tensor]]:
-        obs, rewards, dones, infos = super().env_step(actions)
-        for name in infos.keys() & self.experience_buffer.tensor_dict.keys():
-            self.experience_buffer.update_data(name, self._slot, infos[name])
-        self._slot = (self._slot + 1) % self.horizon_length
-        return obs, rewards, dones, infos
-
-    def discount_values(
-        self,
-        last_dones: Tensor,
-        last_values: Tensor,
-        dones: Tensor,
-        values: Tensor,
-        rewards: Tensor,
-    ) -> Tensor:
-        """Called once a rollout is complete: put the weighted sum in the buffer's `rewards`."""
+    def play_steps(self) -> dict[str, Any]:
+        """Score the rollout in the buffer, and make a batch of it."""
         buffer = self.experience_buffer.tensor_dict
-        buffer["style_reward"].copy_(self.prior.reward(buffer["window"]) * (1 - buffer["broken"]))
+        buffer["style_reward"] = self.prior.reward(buffer["window"]) * (1 - buffer["broken"])
         total = (
             self.task_weight * buffer["task_reward"] + self.style_weight * buffer["style_reward"]
         )
-        rewards.copy_(total.unsqueeze(-1))
-        # rl-games gives every ended episode a next value of 0. That is right only for a failure.
-        cut = buffer["timed_out"].bool()
-        future = torch.zeros_like(rewards)
-        if cut.any():
-            future[cut] = self.gamma * self.get_values({"obs": buffer["observation"][cut]})
-        advantages: Tensor = super().discount_values(
-            last_dones, last_values, dones, values, rewards + future
+        buffer["rewards"].copy_(total.unsqueeze(-1))
+        self.model.a2c_network.sigma.copy_(buffer["sigmas"][0, 0].log())
+        batch = {name: buffer[name].flatten(0, 1) for name in ("obses", "actions", "mus", "sigmas")}
+        now = self.model({"obs": batch["obses"], "prev_actions": batch["actions"]})
+        values = buffer["values"].copy_(
+            self.model.denorm_value(now["values"]).view(*total.shape, 1)
         )
-        return advantages
+        ended = buffer["failed"] + buffer["timed_out"]
+        advantages = self.discount_values(
+            ended[-1],
+            self.get_values({"obs": buffer["next_obs"]}),
+            ended.roll(1, 0),
+            values,
+            buffer["rewards"] + self._value_past_time_outs(),
+        )
+        sigma = self.model.a2c_network.sigma
+        drawn = self.model.neglogp(batch["actions"], batch["mus"], batch["sigmas"], sigma)
+        return {
+            **batch,
+            "mus": now["mus"],
+            "neglogpacs": now["prev_neglogp"],
+            "likelier": (drawn - now["prev_neglogp"]).exp(),
+            "values": values.flatten(0, 1),
+            "returns": (advantages + values).flatten(0, 1),
+            "dones": None,
+            "played_frames": self.batch_size,
+            "step_time": 0.0,
+        }
+
+    def prepare_dataset(self, batch: dict[str, Any]) -> None:
+        """PPO clips about the present policy. With `overlap` the one before it drew the samples,
+        so each is weighted by how much likelier it has become (Hilton et al. 2022).
+        """
+        super().prepare_dataset(batch)
+        data = self.dataset.values_dict
+        data["advantages"] *= batch["likelier"].clamp(max=_MOST_STALE_WEIGHT)
+        if self._guidance:
+            states = self.experience_buffer.tensor_dict["window"][:, :, -2].flatten(0, 1)
+            candidates, normalize = self.prior.sample_reference(CANDIDATES), self.prior.normalizer
+            data["guide"] = guide_targets(self._character, states, candidates, normalize)
+
+    def calc_losses(self, *arguments: Any) -> tuple[Tensor, ...]:
+        """rl-games' losses, with the guide's added to the total."""
+        total, *parts = super().calc_losses(*arguments)
+        if self._guidance:
+            *_, mean, _entropy, _masks = arguments
+            total = total + self._guidance * (mean - self._guide).square().sum(-1).mean()
+        return (total, *parts)
+
+    def _value_past_time_outs(self) -> Tensor:
+        """rl-games gives every ended episode a next value of 0. Only a failure should have it."""
+        buffer = self.experience_buffer.tensor_dict
+        most = math.ceil(self.horizon_length / self.vec_env.env.episode_steps)
+        cut, steps = buffer["timed_out"].unsqueeze(-1).topk(most, 0)
+        value = self.get_values({"obs": buffer["observation"].take_along_dim(steps, 0)})
+        return torch.zeros_like(buffer["rewards"]).scatter_(0, steps, self.gamma * cut * value)
+
+    def get_values(self, obs: dict[str, Tensor]) -> Tensor:
+        """[..., 1]. rl-games' own would also run the actor."""
+        network = self.model.a2c_network
+        hidden = network.critic_mlp(self.model.norm_obs(obs["obs"]))
+        values: Tensor = self.model.denorm_value(network.value(hidden))
+        return values
 
     def set_train(self) -> None:
         """Leave the model in eval mode, in which its normalisers stay as they are."""
 
     def train_actor_critic(self, minibatch: dict[str, Tensor]) -> Any:
         """As rl-games' own, which would also give the critic the actor's learning rate."""
+        self._guide = minibatch.get("guide")
         self.calc_gradients(minibatch)
         return self.train_result
 

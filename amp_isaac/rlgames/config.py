@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, List
 
@@ -26,15 +27,29 @@ class TrainConfig:
     action_noise: List[float]
     episode_seconds: float
     retry_chance: float
+    guide_weight: float
+    guide_until: float
+    overlap: bool
+    mixed_precision: bool
+    compile_features: bool
     eval_every: int
     save_every: int
     prior: PriorConfig
 
     def __post_init__(self) -> None:
-        require_positive(
-            self, "train.", *(key for key in vars(self) if key not in ("prior", "retry_chance"))
+        others = (
+            "prior",
+            "retry_chance",
+            "guide_weight",
+            "overlap",
+            "mixed_precision",
+            "compile_features",
         )
+        require_positive(self, "train.", *(key for key in vars(self) if key not in others))
         require(0 <= self.retry_chance < 1, "train.retry_chance", self.retry_chance, "0 to below 1")
+        weight, until = self.guide_weight, self.guide_until
+        require(0 <= weight < math.inf, "train.guide_weight", weight, "zero or more")
+        require(until <= 1, "train.guide_until", until, "at most 1")
         require(self.horizon >= 2, "train.horizon", self.horizon, "2 or more")
         divisor = f"a divisor of train.horizon ({self.horizon})"
         require(
@@ -88,8 +103,8 @@ def rl_games_params(config: TrainConfig, num_envs: int, device: str) -> dict[str
             "normalize_input": True,
             "normalize_value": True,
             "normalize_advantage": True,
-            "truncate_grads": True,
-            "grad_norm": 1.0,
+            "truncate_grads": False,  # the size of Muon's step does not depend on the gradient's
+            "grad_norm": 0.0,
             "critic_coef": 2.0,
             "entropy_coef": 0.0,
             "bound_loss_type": None,

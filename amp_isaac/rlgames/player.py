@@ -12,14 +12,15 @@ from amp_isaac.evaluation.rollout import Policy
 
 
 def mean_policy(model: Any) -> Policy:
-    """The mean action of an rl-games model. It runs no critic and draws no random numbers."""
+    """The mean action of an rl-games model, in float32. It draws no random numbers."""
     network = model.a2c_network
 
     @torch.no_grad()
     def policy(observation: Tensor) -> Tensor:
-        inputs = model.norm_obs(observation.to(network.mu.weight.device))
-        action: Tensor = network.mu(network.actor_mlp(inputs))
-        return action.to(observation.device)
+        x: Tensor = model.norm_obs(observation.to(network.mu.weight.device))
+        for layer in (*network.actor_mlp, network.mu):
+            x = layer(x)
+        return x.to(observation.device)
 
     return policy
 

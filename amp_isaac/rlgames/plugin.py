@@ -55,6 +55,7 @@ def _runner(env: Environment, config: TrainConfig, device: torch.device) -> Iter
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*torch.jit.script")
         runner = Runner(AlgoObserver())
+        torch.set_float32_matmul_precision("highest")  # the runner rounds features and actions
         runner.algo_factory.register_builder("amp", AmpAgent)
         runner.player_factory.register_builder("amp", AmpPlayer)
         runner.load({"params": rl_games_params(config, env.num_envs, str(device))})

@@ -20,8 +20,8 @@ from amp_isaac.tasks import task_class
 from amp_isaac.world.scene import CONTROL_HZ
 
 _log = logging.getLogger(__name__)
-_DEFAULT_ITERATIONS = 1000
-_DEFAULT_SAMPLES = 4_000_000
+_DEFAULT_ITERATIONS = 300
+_DEFAULT_SAMPLES = 2_400_000
 _MAX_DEFAULT_THREADS = 16
 
 
@@ -95,6 +95,14 @@ def dotted(settings: Mapping[str, Any]) -> dict[str, Any]:
         else:
             flat[key] = value
     return flat
+
+
+def simulates_on_gpu(config: Config) -> bool:
+    if config.sim_device == "cpu" or not torch.cuda.is_available():
+        return False
+    name = config.engine.name
+    name = choose_engine(config.sim_device)[0] if name == "auto" else name
+    return "cuda" in engine_class(name).devices
 
 
 def resolve(config: Config) -> Config:

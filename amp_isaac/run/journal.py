@@ -87,7 +87,7 @@ class Journal:
         agent, env = self._agent, self._env
         rollout = run_episodes(env, mean_policy(agent.model))
         if env.engine.simulator is agent.vec_env.env.engine.simulator:
-            agent.restart_episodes()
+            agent.collector.restart_episodes()
         metrics = self._setup.measure(rollout, env)
         _log.info("%s samples: %s", f"{agent.frame:,}", headline(metrics))
         self._diagnose(metrics["survival"] or 0.0)

@@ -20,7 +20,7 @@ from amp_isaac.run.setup import Setup, fitting_weights
 
 _log = logging.getLogger(__name__)
 # A rank's episodes, replay buffer and random state fit only a run that has the same of these.
-_RANK_KEYS = ("num_envs", "seed", "engine.name", "train.prior.replay_size")
+_RANK_KEYS = ("num_envs", "seed", "engine.name", "train.horizon", "train.prior.replay_size")
 _BORROWED_COUNT = 1e5  # samples that another run's statistics count for, so that they can move
 
 
@@ -28,7 +28,7 @@ def rank_state(agent: AmpAgent) -> dict[str, Any]:
     """What differs between the ranks of a run, on the CPU."""
     device = torch.device(agent.device)
     state = {
-        "agent": agent.episode_state(),
+        "agent": agent.collector.snapshot(),
         "environment": agent.vec_env.env.snapshot(),
         "replay": agent.prior.replay.snapshot(),
         "random": {"cpu": torch.get_rng_state()},
@@ -53,7 +53,7 @@ def resume(agent: AmpAgent, setup: Setup, source: Path) -> None:
             _log.info("Episodes and the replay buffer start afresh.")
             return
         state, device = states[ranks.index()], torch.device(agent.device)
-        agent.restore_episodes(state["agent"])
+        agent.collector.restore(state["agent"])
         agent.vec_env.env.restore(state["environment"])
         agent.prior.replay.restore(state["replay"])
         torch.set_rng_state(state["random"]["cpu"])

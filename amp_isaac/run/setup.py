@@ -12,6 +12,7 @@ from amp_isaac.engines import engine_class
 from amp_isaac.engines.base import Engine
 from amp_isaac.engines.subset import FirstWorlds
 from amp_isaac.env.environment import Environment
+from amp_isaac.env.features import compiled_features
 from amp_isaac.env.reference import Reference
 from amp_isaac.errors import CheckpointError, ViewerError, one_line
 from amp_isaac.evaluation import metrics
@@ -112,7 +113,10 @@ class Setup:
             engines = [self._engine(count, watched) for count in counts]
         evaluation = self._environment(engines[1], metrics.EPISODE_SECONDS, SEED)
         seconds, retry_chance = config.train.episode_seconds, config.train.retry_chance
-        return self._environment(engines[0], seconds, seed, retry_chance), evaluation
+        training = self._environment(engines[0], seconds, seed, retry_chance)
+        if config.train.compile_features:
+            training.features_of = compiled_features()
+        return training, evaluation
 
     def _engine(self, num_envs: int, watched: bool) -> Engine:
         config = self.config

@@ -23,7 +23,7 @@ from amp_isaac.viewing import live
 
 _log = logging.getLogger(__name__)
 # Schedules take at least this many iterations, so a trial run is the start of a longer one.
-_SHORTEST_SCHEDULE = 250
+_SHORTEST_SCHEDULE = 100
 _RANK_STRIDE = 1_000_003  # between seeds. On the CPU, torch uses only a seed's low 32 bits.
 
 
@@ -77,7 +77,7 @@ class Trainer:
                 stack.callback(journal.close)
             going = True
             while going:
-                row = self._iterate(left)
+                row = self.iterate()
                 left -= 1
                 if journal:
                     journal.write(row, not left or agent.epoch_num % config.train.eval_every == 0)
@@ -101,9 +101,9 @@ class Trainer:
             limits.append(config.max_iterations - agent.epoch_num)
         return min(limits)
 
-    def _iterate(self, left: int) -> Metrics:
+    def iterate(self) -> Metrics:
         agent, start = self.agent, time.perf_counter()
-        schedule_left = max(left, _SHORTEST_SCHEDULE - agent.epoch_num)
+        schedule_left = max(self._iterations_left(), _SHORTEST_SCHEDULE - agent.epoch_num)
         figures = agent.iterate(agent.progress)
         if not all(map(math.isfinite, figures.values())):
             raise UserError(

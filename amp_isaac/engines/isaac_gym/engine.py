@@ -69,6 +69,14 @@ class IsaacGymEngine(Engine):
         self._refresh()
         self._read_state()
 
+    def bare_step(self) -> None:
+        gym, sim = self.simulation.gym, self.simulation.sim
+        self._send_resets()
+        for _ in range(self.settings.substeps):
+            gym.simulate(sim)
+            gym.fetch_results(sim, True)
+        self._refresh()  # a setter may follow
+
     def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
         """Queued, since each setter may be called only once between two steps.
 

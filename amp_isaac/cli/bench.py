@@ -1,0 +1,47 @@
+"""`bench`."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+from argparse import Namespace
+
+from amp_isaac.cli.compose import compose_new_run, given
+from amp_isaac.cli.streams import stdout_to_stderr
+from amp_isaac.errors import ConfigError, UserError
+from amp_isaac.run import bench as timing
+from amp_isaac.run.setup import Setup
+
+SWEEP = (64, 256, 1024, 4096, 16384)
+
+
+def bench(options: Namespace, overrides: list[str]) -> None:
+    config = compose_new_run([*overrides, "headless=True"])
+    if config.checkpoint or config.multi_gpu or config.test:
+        raise ConfigError("bench times a new run in one process: no checkpoint, test or multi_gpu")
+    if options.sweep and given(overrides, "num_envs"):
+        raise ConfigError("--sweep chooses num_envs itself. Give one or the other")
+    if options.sweep:
+        rows = [_in_new_process([*overrides, f"num_envs={count}"]) for count in SWEEP]
+    else:
+        with stdout_to_stderr():
+            rows = [timing.bench(Setup(config))]
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    if options.json:
+        print(json.dumps(columns if options.sweep else rows[0]))
+        return
+    for name, values in columns.items():
+        style = "10.0%" if name.endswith(("_share", "_over_physics")) else "10,.0f"
+        print(f"{name:20}", *(format(value, style) for value in values))
+
+
+def _in_new_process(overrides: list[str]) -> dict[str, float]:
+    """A process's peak memory never falls, and Isaac Gym allows it one simulator."""
+    command = [sys.executable, "-m", "amp_isaac", "bench", "--json", *overrides]
+    result = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if result.returncode:
+        raise UserError(f"the sweep failed at {overrides[-1]}")
+    print(overrides[-1], result.stdout, end="", file=sys.stderr)
+    figures: dict[str, float] = json.loads(result.stdout)
+    return figures
