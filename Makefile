@@ -31,12 +31,12 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-# Full trainings and fresh installs: about three hours on two cores.
+# Full trainings and fresh installs: about an hour on two cores.
 verify: .venv/.dev
 	$(BIN)/pytest -m verify $(ARGS)
 
 bench: .venv/.base
-	$(BIN)/python benchmarks/default_run.py $(ARGS)
+	$(BIN)/amp-isaac bench $(ARGS)
 
 wheel: .venv/.dev
 	$(BIN)/python -m build

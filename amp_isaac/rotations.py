@@ -35,15 +35,18 @@ def rotate(q: Tensor, v: Tensor) -> Tensor:
 def to_matrix(q: Tensor) -> Tensor:
     """[..., 3, 3], with the turned axes as its columns."""
     products = (q.unsqueeze(-1) * q.unsqueeze(-2)).flatten(-2)
-    return (products @ matrix_terms(q.device, q.dtype)).unflatten(-1, (3, 3))
+    make = matrix_terms if torch.compiler.is_compiling() else _kept_terms
+    return (products @ make(q.device, q.dtype)).unflatten(-1, (3, 3))
 
 
-@functools.lru_cache(None)
 def matrix_terms(device: torch.device, dtype: torch.dtype) -> Tensor:
     """[16, 9]: what each product of two of a quaternion's numbers adds to each matrix entry."""
     units = torch.eye(4, device=device, dtype=dtype)
     left, right, axes = units[:, None, None], units[None, :, None], units[None, None, 1:]
     return multiply(multiply(left, axes), inverse(right))[..., 1:].mT.reshape(16, 9)
+
+
+_kept_terms = functools.lru_cache(None)(matrix_terms)
 
 
 def from_rotation_vector(v: Tensor) -> Tensor:

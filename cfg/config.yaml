@@ -11,11 +11,12 @@ motion_frames: null # [first,last], counted from 0. null: all
 motion_loop: null # true or false. null: as the file says
 motion_mirror: false # also train on each clip's mirror image
 motion_mapping: null # a mapping file, for what is not worked out rightly from the clip
+empty_styles: [] # names of more styles to switch to, which have no clips and no style reward
 ground_clips: true # stand each clip on the ground, and pin its planted feet
 ground_bodies: null # bodies that may touch the ground. null: feet, and any that do in a clip
 
 # The reward is task_weight * task + style_weight * style.
-# null: 0.5 each with a goal, and the style alone without one.
+# null: 0.5 each with a goal, the style alone without one, and the task alone for `track`.
 task_weight: null
 style_weight: null
 

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from amp_isaac.cli.compose import compose
 from amp_isaac.env.features import described_features
-from amp_isaac.env.guide import guide_targets
+from amp_isaac.env.guide import guide_targets, nearest
 from amp_isaac.precision import MixedLayers
 from amp_isaac.rlgames.muon import Muon
 from amp_isaac.rlgames.overlap import SideBySide
@@ -49,10 +49,10 @@ def test_rl_games_computes_the_advantages_the_loss_and_the_update(build):
 
 def test_the_weighted_sum_lands_in_the_buffer_from_one_call(build):
     agent, calls = build(), []
-    agent.prior.discriminator.register_forward_hook(lambda _, x, y: calls.append(len(y)))
+    agent.priors[0].discriminator.register_forward_hook(lambda _, x, y: calls.append(len(y)))
     _, steps = roll_out(agent)
     assert calls == [16 * 4]
-    style = agent.prior.reward(steps["window"])
+    style = agent.priors[0].reward(steps["window"])
     assert style.std() > 0
     assert steps["task_reward"].std() > 0
     rewards = agent.experience_buffer.tensor_dict["rewards"][..., 0]
@@ -63,7 +63,7 @@ def test_advantages_are_computed_from_the_weighted_sum(build):
     agent = build("train.horizon=4", "train.gae_lambda=1", "train.discount=0.5")
     returns, steps = roll_out(agent)
     assert not (steps["failed"] | steps["timed_out"]).any()
-    r = 0.3 * steps["task_reward"] + 0.7 * agent.prior.reward(steps["window"])
+    r = 0.3 * steps["task_reward"] + 0.7 * agent.priors[0].reward(steps["window"])
     last = agent.get_values({"obs": agent.collector.observation})[:, 0]
     assert_close(returns[0], r[0] + r[1] / 2 + r[2] / 4 + r[3] / 8 + last / 16)
 
@@ -91,7 +91,7 @@ def test_a_failure_has_no_future(build):
 def test_an_iteration_trains_all_three_networks_and_follows_the_noise_schedule(build):
     agent = build()
     network = agent.model.a2c_network
-    weights = [network.mu.weight, network.value.weight, agent.prior.discriminator[1].weight]
+    weights = [network.mu.weight, network.value.weight, agent.priors[0].discriminator[1].weight]
     before = [weight.clone() for weight in weights]
     figures = agent.iterate(0.5)
     assert not any(torch.equal(old, new) for old, new in zip(before, weights))
@@ -118,7 +118,7 @@ def test_minibatches_are_shuffled_in_each_epoch(build):
 
 
 def test_the_discriminator_sees_the_root_velocity_weighted(build, humanoid):
-    normalizer = build().prior.normalizer
+    normalizer = build().priors[0].normalizer
     one_deviation = normalizer(normalizer.mean + (normalizer.variance + 1e-4).sqrt())
     names = [feature.name for feature in described_features(humanoid)]
     wanted = [2.0 if name.startswith("root velocity") else 1.0 for name in names]
@@ -128,7 +128,7 @@ def test_the_discriminator_sees_the_root_velocity_weighted(build, humanoid):
 def test_a_longer_window_reaches_the_discriminator(build):
     agent = build("train.prior.window=5", window=5)
     agent.iterate(0)
-    assert agent.prior.discriminator[1].in_features == 5 * 78
+    assert agent.priors[0].discriminator[1].in_features == 5 * 78
 
 
 def test_the_player_acts_as_the_agent_does(build):
@@ -176,7 +176,7 @@ def test_learning_beside_the_physics_gives_what_taking_turns_does(build, mixed):
         for _ in range(4):
             agent.iterate(0)
         assert torch.get_num_threads() == threads
-        weights.append([agent.model.state_dict(), agent.prior.state_dict()])
+        weights.append([agent.model.state_dict(), agent.priors[0].state_dict()])
     assert_identical(*weights)
 
 
@@ -224,8 +224,9 @@ def test_the_guide_fades_out_and_falls_then_run_their_course(build):
 def test_the_guide_goes_on_as_the_nearest_window_does(humanoid):
     windows = torch.randn(20, 2, 78)
     states = windows[[7, 3], 0] + 0.1 * torch.randn(2, 78)
-    wanted = windows[[7, 3], 1, 22:50] + 0.1 * windows[[7, 3], 1, 50:]
-    assert_close(guide_targets(humanoid, states, windows, lambda x: x), wanted)
+    assert nearest(states, windows[:, 0]).tolist() == [7, 3]
+    wanted = windows[:, 1, 22:50] + 0.1 * windows[:, 1, 50:]
+    assert_close(guide_targets(humanoid, windows[:, 1]), wanted)
 
 
 def test_the_guide_draws_the_actor_to_its_targets(build):

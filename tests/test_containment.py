@@ -1,5 +1,6 @@
 """A world that goes non-finite is restarted and counted, and touches nothing else."""
 
+import itertools
 import math
 from pathlib import Path
 
@@ -7,24 +8,24 @@ import pytest
 import torch
 from helpers import ENGINES, MOCAP, SMALL, leaves, needs_mocap, rows
 
-from amp_isaac.rlgames.agent import AmpAgent
+from amp_isaac.rlgames.collector import Collector
 from amp_isaac.run.checkpoint import load_checkpoint
 
 
 def poison(monkeypatch, share, value=math.nan):
-    """At the start of each iteration, put `value` into one coordinate of some worlds."""
-    iterate, random = AmpAgent.iterate, torch.Generator().manual_seed(0)
+    """At the start of each rollout, put `value` into one coordinate of some worlds."""
+    collect, random, calls = Collector.collect, torch.Generator().manual_seed(0), itertools.count()
 
-    def poisoned(agent, progress):
-        env = agent.vec_env.env
+    def poisoned(collector, noise):
+        env = collector._vec_env.env
         worlds = torch.randperm(env.num_envs, generator=random)[: math.ceil(share * env.num_envs)]
         coordinates = env.engine.state.coordinates.map(torch.clone)
-        coordinates.tensors()[agent.epoch_num % 6][:, -1] = value
+        coordinates.tensors()[next(calls) % 6][:, -1] = value
         mask = torch.isin(torch.arange(env.num_envs), worlds)
         env.engine.set_state(mask.to(env.device), coordinates)
-        return iterate(agent, progress)
+        collect(collector, noise)
 
-    monkeypatch.setattr(AmpAgent, "iterate", poisoned)
+    monkeypatch.setattr(Collector, "collect", poisoned)
 
 
 def assert_saved_is_sound(run):
@@ -60,9 +61,9 @@ def test_infinite_and_absurd_values(cli, monkeypatch, value):
 def test_the_walk_is_learned_with_nan_in_1_percent_of_worlds(cli, monkeypatch):
     poison(monkeypatch, share=0.01)
     clip = MOCAP / "deepmimic/humanoid3d_walk.txt"
-    cli("train", "--headless", f"motion={clip}", "max_samples=4000000", "seed=3", "experiment=run")
+    cli("train", "--headless", f"motion={clip}", "max_samples=2000000", "seed=3", "experiment=run")
     log = rows("runs/run")
-    assert min(row["episode/broken_worlds"] for row in log) == 3
+    assert min(row["episode/broken_worlds"] for row in log) == 11
     assert log[-1]["eval/survival"] >= 0.95
     assert log[-1]["eval/pose_error_m"] <= 0.04
     assert_saved_is_sound("runs/run")

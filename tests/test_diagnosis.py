@@ -93,7 +93,7 @@ def test_a_speed_that_is_never_reached_is_named_only_late_in_a_run(judge):
     assert any("velocity: clip swings by" in line and "rad/s" in line for line in late.features)
     assert "frame rate" in late.cause
     assert judge(["fast"], replace(LATE, progress=0.5)).cause is None
-    assert judge(["fast"], replace(LATE, iteration=300)).cause is None
+    assert judge(["fast"], replace(LATE, iteration=200)).cause is None
 
 
 def test_using_one_of_several_clips_is_no_fault(judge):

@@ -34,6 +34,8 @@ def replay(character, clip, steps=120, starts=(0.0, 0.7)):
         task_reward=torch.full(shape, 0.8),
         markers=torch.zeros(*shape, 0, 3),
         command=None,
+        style=torch.zeros(shape, dtype=torch.long),
+        succeeded=None,
     )
 
 

@@ -129,7 +129,7 @@ def test_each_rank_takes_its_own_gpu_and_ranks_on_cpus_share_the_default(monkeyp
 @pytest.mark.verify
 def test_two_ranks_learn_the_walk():
     clip = MOCAP / "deepmimic/humanoid3d_walk.txt"
-    torchrun("train", "--headless", f"motion={clip}", "max_samples=4000000", "experiment=run")
+    torchrun("train", "--headless", f"motion={clip}", "max_samples=2000000", "experiment=run")
     assert_identical(*(shared for shared, _ in ends("run")))
     last = rows("runs/run")[-1]
     assert last["eval/survival"] >= 0.95

@@ -92,7 +92,7 @@ def test_a_resume_continues_in_its_folder_with_its_settings(cli, refusal, clip_f
         (n, 64 * n) for n in (1, 2, 3, 4)
     ]
     assert [row["ppo/learning_rate"] for row in log] == pytest.approx(
-        [3e-4 * 1.5**n for n in (1, 2, 3, 4)]
+        [1e-3 * 1.5**n for n in (1, 2, 3, 4)]
     )
 
 

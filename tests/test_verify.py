@@ -42,7 +42,7 @@ def test_the_default_command_learns_the_bundled_walk(train):
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_the_deepmimic_walk(train, seed):
     clip = MOCAP / "deepmimic/humanoid3d_walk.txt"
-    assert_walks(train(f"motion={clip}", "max_samples=4000000", f"seed={seed}"))
+    assert_walks(train(f"motion={clip}", "max_samples=1500000", f"seed={seed}"))
 
 
 @needs_mocap
@@ -57,7 +57,7 @@ def test_the_deepmimic_walk(train, seed):
     ],
 )
 def test_other_gaits_with_the_same_defaults(train, clip):
-    metrics = train(f"motion={MOCAP / clip}", "max_samples=6000000")()
+    metrics = train(f"motion={MOCAP / clip}")()
     assert metrics["survival"] >= 0.9
     assert metrics["pose_error_m"] <= 0.07
     assert 0.7 <= metrics["speed_ratio"] <= 1.3

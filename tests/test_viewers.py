@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import urllib.request
+from collections import deque
 from contextlib import closing
 
 import psutil
@@ -27,7 +28,7 @@ def test_with_no_display_the_viewer_is_a_page_on_loopback(humanoid):
 def test_play_holds_still_while_paused_and_ends_when_closed(humanoid):
     class Scripted:
         def __init__(self):
-            self.heights, self.paused = [], False
+            self.heights, self.paused, self.keys = [], False, deque()
 
         def show(self, frame):
             self.heights.append(float(frame.coordinates.root_pos[2]))

@@ -20,6 +20,7 @@ from amp_isaac.cli.streams import stdout_to_stderr
 from amp_isaac.errors import ConfigError, UserError, require
 from amp_isaac.evaluation.metrics import EPISODES
 from amp_isaac.evaluation.recording import as_clip, one_cycle
+from amp_isaac.evaluation.resemblance import CLIP_SHARES
 from amp_isaac.evaluation.rollout import SEED, run_episodes
 from amp_isaac.run import training
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
@@ -78,7 +79,7 @@ def play(options: Namespace, overrides: list[str]) -> None:
 
 def evaluate(options: Namespace, overrides: list[str]) -> None:
     with stdout_to_stderr():
-        setup = _trained(options.policy, overrides)
+        setup = _trained(options.policy, overrides, only_plays=False)
         env = setup.environment(EPISODES)
         with closing(env.engine):
             metrics = setup.measure(
@@ -87,7 +88,9 @@ def evaluate(options: Namespace, overrides: list[str]) -> None:
     assert setup.checkpoint
     metrics["samples"] = setup.checkpoint.samples
     if options.json:
-        print(json.dumps(metrics))
+        names = [name for name in metrics if name.startswith(CLIP_SHARES)]
+        shares = {name[len(CLIP_SHARES) :]: metrics.pop(name) for name in names}
+        print(json.dumps({**metrics, "clip_shares": shares or None}))
         return
     for name, value in metrics.items():
         if value is not None:
@@ -127,12 +130,12 @@ def report(options: Namespace, more_runs: list[str]) -> None:
     _log.info("Wrote %s", path)
 
 
-def _trained(policy: str, overrides: Sequence[str]) -> Setup:
+def _trained(policy: str, overrides: Sequence[str], only_plays: bool = True) -> Setup:
     """A checkpoint's setup, on this machine's engine unless the overrides name another."""
     checkpoint = load_checkpoint(find_checkpoint(policy))
     engine = [] if given(overrides, "engine") else ["engine=auto"]
     config = compose([*engine, *overrides], checkpoint.config)
-    return Setup(config, checkpoint, typed_keys(overrides))
+    return Setup(config, checkpoint, typed_keys(overrides), only_plays)
 
 
 def _seed(setup: Setup, overrides: Sequence[str]) -> int:

@@ -76,7 +76,7 @@ class MujocoEngine(Engine):
         root_pos, root_quat, joint_pos, root_vel, spin, joint_vel = (
             tensor.numpy()[ids] for tensor in coordinates.tensors()
         )
-        spin = (spin[:, None] @ _axes(root_quat))[:, 0]
+        spin = np.einsum("nij,ni->nj", _axes(root_quat), spin)
         # A row of the batch is all of a world's state, with the solver's warm start.
         self._batch.state[ids], self._batch.warning[ids] = self._blank, 0
         self._qpos[ids] = np.concatenate([root_pos, root_quat, joint_pos], -1)

@@ -12,7 +12,9 @@ from torch import Tensor
 from amp_isaac.engines.base import Engine
 from amp_isaac.env.features import features
 from amp_isaac.env.reference import Reference
+from amp_isaac.env.style_switch import StyleSwitch
 from amp_isaac.errors import ConfigError
+from amp_isaac.motion.styles import style_names
 from amp_isaac.tasks import TaskContext, make_task
 from amp_isaac.world.scene import CONTROL_HZ
 
@@ -27,6 +29,7 @@ class Transition:
 
     observation: Tensor  # [envs, observations]
     window: Tensor  # [envs, window, features], oldest first
+    style: Tensor  # [envs]: the one that was asked for
     task_reward: Tensor  # [envs]
     failed: Tensor  # [envs], bool: the episode has no future
     timed_out: Tensor  # [envs], bool: the episode was cut short without failing
@@ -49,6 +52,7 @@ class Environment:
         seed: int,
         ground_bodies: Sequence[str] | None = None,
         retry_chance: float = 0.0,
+        empty_styles: Sequence[str] = (),
     ) -> None:
         """Without `ground_bodies`, the feet may touch the ground, and whatever does in a clip.
 
@@ -62,8 +66,12 @@ class Environment:
         self.character = character = engine.scene.character.to(self.device)
         self.episode_steps = max(1, round(episode_seconds * CONTROL_HZ))
         self.generator = torch.Generator(self.device).manual_seed(seed)
-        context = TaskContext(character, self.num_envs, self.device, self.generator)
-        self.task = make_task(task, context)
+        library, start = reference.library, torch.zeros(self.num_envs, device=self.device).long()
+        context = TaskContext(character, self.num_envs, self.device, self.generator, library, start)
+        self.task, self._context = make_task(task, context), context
+        self.styles = StyleSwitch(context, style_names(library.clips, empty_styles))
+        of_clip = [self.styles.names.index(c.style) if c.style else 0 for c in library.clips]
+        self._style_of_row = start.new_tensor(of_clip)[library.clip_of_row]
 
         allowed = character.roles.get("foot", []) + reference.ground_bodies
         if ground_bodies is not None:
@@ -107,16 +115,21 @@ class Environment:
 
         reward = self.task.reward(state).masked_fill(broken, 0)
         self.task.advance(state)
+        style = self.styles.style
+        self.styles.advance()
         failed = broken | ((state.ground_force > 0) & self._must_stay_up).any(-1)
+        forbidden = self.task.failed(state)
+        if forbidden is not None:
+            failed |= forbidden
         if self.ends_falls_early:
             failed |= self.reference.is_falling(latest)
         timed_out = (self._age >= self.episode_steps) & ~failed
         observation = self._observe().masked_fill(broken[:, None], 0)
-        return Transition(observation, self._window, reward, failed, timed_out, broken)
+        return Transition(observation, self._window, style, reward, failed, timed_out, broken)
 
     def snapshot(self) -> dict[str, Tensor]:
         """All that later steps depend on. Of the task, that is its tensor attributes."""
-        goals = {f"task.{k}": v for k, v in vars(self.task).items() if isinstance(v, Tensor)}
+        goals = {key: getattr(owner, name) for key, owner, name in self._goal_tensors()}
         own = {name: getattr(self, name) for name in _EPISODE_TENSORS}
         return {
             **own,
@@ -130,9 +143,18 @@ class Environment:
         self.generator.set_state(snapshot["random"])
         for name in _EPISODE_TENSORS:
             setattr(self, name, snapshot[name].to(self.device))
-        for name, own in vars(self.task).items():
-            if isinstance(own, Tensor):
-                setattr(self.task, name, snapshot[f"task.{name}"].to(own.device))
+        for key, owner, name in self._goal_tensors():
+            setattr(owner, name, snapshot[key].to(getattr(owner, name).device))
+
+    def _goal_tensors(self) -> list[tuple[str, object, str]]:
+        """The key, the owner and the name of each."""
+        owners = {"task": self.task, "styles": self.styles if len(self.styles.names) > 1 else None}
+        return [
+            (f"{label}.{name}", owner, name)
+            for label, owner in owners.items()
+            for name, value in (vars(owner) if owner else {}).items()
+            if isinstance(value, Tensor)
+        ]
 
     def _restart(self, mask: Tensor, retry: Tensor) -> Tensor:
         """Put the environments in `mask` into a state of a clip, with that clip as their past."""
@@ -142,7 +164,9 @@ class Environment:
         window = torch.cat([self.reference.features_at(rows[:, :-1]), self._features()[:, None]], 1)
         self._window = torch.where(mask[:, None, None], window, self._window)
         self._age.masked_fill_(mask, 0)
+        self._context.start_row.copy_(rows[:, -1])
         self.task.reset(mask, self.engine.state)
+        self.styles.reset(mask, self._style_of_row[rows[:, -1]])
         return self._observe()
 
     def _features(self) -> Tensor:
@@ -150,4 +174,5 @@ class Environment:
         return self.features_of(state.coordinates, state.body_pos.index_select(1, self._key_bodies))
 
     def _observe(self) -> Tensor:
-        return torch.cat([self._window[:, -1], self.task.observe(self.engine.state)], -1)
+        goal = self.task.observe(self.engine.state)
+        return torch.cat([self._window[:, -1], goal, self.styles.observe()], -1)

@@ -62,3 +62,13 @@ def described_features(character: Character) -> list[Feature]:
         for joint, name in enumerate(character.joint_names):
             described.append(Feature(f"{name} {kind}".replace("_", " "), unit, joint))
     return described
+
+
+def columns_of(character: Character, joints: list[int], has_root: bool) -> list[int]:
+    """The features of a part of the body. A hand or a foot goes with the last joint before it."""
+    owners: list[int | None] = [None] * (ROOT_VELOCITY.stop + 3)
+    for body in character.key_bodies:
+        path = [joint for up in character.path_to(body) for joint in character.joints_of(up)]
+        owners += [path[-1] if path else None] * 3
+    owners += 2 * list(range(len(character.joint_names)))
+    return [i for i, owner in enumerate(owners) if (has_root if owner is None else owner in joints)]

@@ -7,8 +7,6 @@ It knows nothing of balance, which is left to the reward.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
@@ -18,16 +16,13 @@ from amp_isaac.env.features import joint_features
 CANDIDATES = 256  # windows of the clips, drawn afresh for each rollout
 
 
-def guide_targets(
-    character: Character, states: Tensor, candidates: Tensor, normalize: Callable[[Tensor], Tensor]
-) -> Tensor:
-    """PD targets [n, joints] that go on from `states` [n, features] as the nearest candidate does.
+def nearest(states: Tensor, candidates: Tensor) -> Tensor:
+    """For each of `states` [n, features], the index of the nearest of `candidates`."""
+    return torch.addmm(candidates.square().sum(-1), states, candidates.T, alpha=-2).min(-1).indices
 
-    `candidates` are windows [m, window, features].
-    """
-    starts = normalize(candidates[:, -2])
-    distances = torch.addmm(starts.square().sum(-1), normalize(states), starts.T, alpha=-2)
-    angle, velocity = joint_features(candidates[:, -1], len(character.joint_names))
+
+def guide_targets(character: Character, following: Tensor) -> Tensor:
+    """The PD targets [n, joints] that lead to the states `following` [n, features]."""
+    angle, velocity = joint_features(following, len(character.joint_names))
     # A drive lags its target by damping over stiffness.
-    targets = angle + character.damping / character.stiffness * velocity
-    return targets.index_select(0, distances.min(-1).indices)
+    return angle + character.damping / character.stiffness * velocity

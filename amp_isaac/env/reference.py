@@ -13,6 +13,7 @@ from amp_isaac.character.model import Character
 from amp_isaac.env.features import GRAVITY_UP, ROOT_HEIGHT, features
 from amp_isaac.motion.clip import Clip
 from amp_isaac.motion.library import MotionLibrary
+from amp_isaac.motion.styles import groups_of
 from amp_isaac.state import Coordinates
 
 _CHUNK = 16384  # rows at a time, which bounds the memory that long clips need
@@ -28,8 +29,10 @@ class Reference:
     def __init__(
         self, clips: Sequence[Clip], character: Character, window: int, device: torch.device
     ) -> None:
+        self.groups = groups_of(clips, character)
         self.library = MotionLibrary(clips, window, device)
-        character = character.to(device)
+        self._choices = [self.library.among(group.clips) for group in self.groups]
+        self.character = character = character.to(device)
         described, lifts, lowest = [], [], []
         for rows in self.library.states.split(_CHUNK):
             c = Coordinates.unpack(rows)
@@ -50,9 +53,11 @@ class Reference:
         too_low = described[..., ROOT_HEIGHT] < self._lowest
         return too_low | (described[..., GRAVITY_UP] > self._steepest)
 
-    def sample_windows(self, count: int) -> Tensor:
+    def sample_windows(
+        self, count: int, group: int = 0, generator: torch.Generator | None = None
+    ) -> Tensor:
         """[count, window, features]."""
-        return self.features_at(self.library.sample_windows(count))
+        return self.features_at(self.library.sample_windows(count, generator, self._choices[group]))
 
     def features_at(self, rows: Tensor) -> Tensor:
         return embedding(rows, self.features)  # quicker than indexing

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from amp_isaac.character.model import Character
-from amp_isaac.env.features import Feature, described_features
+from amp_isaac.env.features import Feature, columns_of, described_features
 from amp_isaac.env.reference import Reference
 
 # Over twice the gap that a well-trained walk leaves.
@@ -48,15 +48,22 @@ class Stage:
     has_goal: bool
 
 
-def diagnose(character: Character, reference: Reference, policy: Tensor, stage: Stage) -> Diagnosis:
-    """`policy` is the features [samples, features] of its recent states."""
-    described = described_features(character)
+def diagnose(
+    character: Character, reference: Reference, policy: Tensor, stage: Stage, group: int = 0
+) -> Diagnosis:
+    """`policy` is what the group's prior sees [samples, features] of its recent states."""
+    columns = columns_of(
+        character, reference.groups[group].joints, reference.groups[group].has_root
+    )
+    everything = described_features(character)
+    described = [everything[column] for column in columns]
     generator = torch.Generator(reference.features.device).manual_seed(0)
-    clip = reference.features[reference.library.sample_windows(_SAMPLES, generator)[:, -1]].cpu()
+    clip = reference.sample_windows(_SAMPLES, group, generator)[:, -1, columns].cpu()
     policy = policy[:: max(1, len(policy) // _SAMPLES)].cpu()
     wanted, shown = clip.quantile(_LEVELS, 0), policy.quantile(_LEVELS, 0)
     gap = (wanted - shown).abs().mean(0)
-    tolerance = torch.tensor([_HEIGHT_TOLERANCE, *(_TOLERANCE[f.unit] for f in described[1:])])
+    tolerance = torch.tensor([_HEIGHT_TOLERANCE, *(_TOLERANCE[f.unit] for f in everything[1:])])
+    tolerance = tolerance[columns]
     size = gap / (tolerance + _SPREAD_TOLERANCE * clip.std(0))
 
     is_speed = torch.tensor([feature.unit.endswith("/s") for feature in described])

@@ -12,6 +12,7 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms, body_poses, centre_of_mass
 from amp_isaac.character.model import Character
 from amp_isaac.evaluation.pose_error import pose_error
+from amp_isaac.evaluation.resemblance import resemblance
 from amp_isaac.evaluation.rollout import Rollout
 from amp_isaac.motion.clip import Clip
 from amp_isaac.state import Coordinates
@@ -29,14 +30,17 @@ def measure(
     rollout: Rollout, character: Character, clips: Sequence[Clip], has_goal: bool
 ) -> Metrics:
     """A figure that does not apply is None."""
-    alive = rollout.alive
+    alive, reached = rollout.alive, rollout.succeeded
     up = rotations.rotate(rollout.coordinates.root_quat, torch.tensor([0.0, 0.0, 1.0]))
     earned = float(rollout.task_reward[alive].sum()) / (rollout.planned_steps * alive.shape[1])
     return {
         "survival": float(alive[-1].float().mean()),
         **_against_clip(rollout, character, clips),
         "task_return": earned if has_goal else None,
+        "success": None if reached is None else float((reached & alive).any(0).float().mean()),
         **_against_command(rollout, character),
+        **resemblance(rollout, character, clips),
+        "hand_raised_share": _hand_raised(rollout, character),
         "flight_share": _mean((rollout.ground_force <= 0).all(-1), alive),
         "inverted_share": _mean(up[..., 2] < 0, alive),
         "foot_slip_mps": _foot_slip(rollout, character),
@@ -45,7 +49,7 @@ def measure(
 
 
 def headline(metrics: Metrics) -> str:
-    names = ("survival", "pose_error_m", "speed_ratio", "task_return")
+    names = ("survival", "pose_error_m", "speed_ratio", "task_return", "success", "style_match")
     return ", ".join(f"{name} {metrics[name]:.3f}" for name in names if metrics[name] is not None)
 
 
@@ -102,6 +106,16 @@ def _against_command(rollout: Rollout, character: Character) -> Metrics:
         gap = (moves / CONTROL_PERIOD - command).unfold(0, CONTROL_HZ, 1).mean(-1)
         error = _mean(gap.norm(dim=-1), alive[CONTROL_HZ - 1 :])
     return {"distance_m": float(along[alive].sum()) / alive.shape[1], "speed_error_mps": error}
+
+
+def _hand_raised(rollout: Rollout, character: Character) -> float | None:
+    hands, heads = (character.roles.get(role, []) for role in ("hand", "head"))
+    own = torch.isin(character.ball_body, torch.tensor(heads, dtype=torch.long))
+    if not hands or not own.any():
+        return None
+    bottoms = ball_bottoms(character, rollout.body_pos, rollout.body_quat)[..., 2]
+    top = (bottoms + 2 * character.ball_radius)[..., own].amax(-1)
+    return _mean(rollout.body_pos[:, :, hands, 2].amax(-1) > top, rollout.alive)
 
 
 def _foot_slip(rollout: Rollout, character: Character) -> float | None:

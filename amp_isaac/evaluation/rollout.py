@@ -31,6 +31,8 @@ class Rollout:
     task_reward: Tensor
     markers: Tensor
     command: Tensor | None
+    style: Tensor
+    succeeded: Tensor | None
 
 
 @torch.no_grad()
@@ -53,9 +55,11 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Rollout:
             "over_torque": over.float().mean((1, 2)),
             "task_reward": transition.task_reward,
             "markers": env.task.markers(state),
-            **({} if command is None else {"command": command}),
+            "style": transition.style,
+            "command": command,
+            "succeeded": env.task.succeeded(state),
         }
-        steps.append({name: value.clone() for name, value in step.items()})
+        steps.append({name: value.clone() for name, value in step.items() if value is not None})
         if not alive.any():
             break
     kept = {name: torch.stack([step[name] for step in steps]).cpu() for name in steps[0]}
@@ -65,5 +69,6 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Rollout:
         start_time=env.reference.library.times[env.start_rows[:, -1]].cpu(),
         coordinates=Coordinates.unpack(kept.pop("coordinates")),
         command=kept.pop("command", None),
+        succeeded=kept.pop("succeeded", None),
         **kept,
     )

@@ -41,6 +41,8 @@ class Clip:
     root_quat: Tensor  # [frames, 4]
     joint_pos: Tensor  # [frames, joints], in the character's order
     weight: float = 1.0  # how often it is sampled, relative to the other clips
+    style: str = ""  # in a set whose styles are switched
+    joints: tuple[str, ...] = ()  # name patterns, if it is the motion of only these
 
     def __post_init__(self) -> None:
         check_timing(len(self.root_pos), self.fps)

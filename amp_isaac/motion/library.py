@@ -39,13 +39,22 @@ class MotionLibrary:
         self.states = torch.cat(states).to(device)  # [rows, ...]: packed coordinates
         self.times = torch.cat(times).to(device)  # [rows]: seconds into the row's clip
         self.clip_of_row = torch.repeat_interleave(torch.tensor([*map(len, times)])).to(device)
-        total = torch.cat(chances).double().cumsum(0)
-        self._cumulative = (total / total[-1]).to(device)
+        self._chances = torch.cat(chances).double().to(device)
+        self._whole_body = self.among([i for i, clip in enumerate(clips) if not clip.joints])
         self._offsets = torch.arange(-history, 1, ROWS_PER_STEP, device=device)
 
-    def sample_windows(self, count: int, generator: torch.Generator | None = None) -> Tensor:
-        """Row numbers [count, window], oldest first."""
+    def among(self, clips: list[int]) -> Tensor:
+        """A choice of clips, for `sample_windows`."""
+        chosen = torch.isin(self.clip_of_row, self.clip_of_row.new_tensor(clips))
+        total = (self._chances * chosen).cumsum(0)
+        return total / total[-1]
+
+    def sample_windows(
+        self, count: int, generator: torch.Generator | None = None, among: Tensor | None = None
+    ) -> Tensor:
+        """Row numbers [count, window], oldest first. By default, of the whole body's clips."""
+        cumulative = self._whole_body if among is None else among
         draws = torch.rand(
             count, generator=generator, dtype=torch.float64, device=self.times.device
         )
-        return torch.searchsorted(self._cumulative, draws, right=True)[:, None] + self._offsets
+        return torch.searchsorted(cumulative, draws, right=True)[:, None] + self._offsets

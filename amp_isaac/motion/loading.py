@@ -44,7 +44,7 @@ def load_clips(
     for entry, clip, weight in zip(entries, repaired, weights):
         copies = [clip, mirrored(clip, character)] if entry.options.mirror else [clip]
         share = (weight if weight and all(weights) else clip.duration) / len(copies)
-        clips += [replace(copy, weight=share) for copy in copies]
+        clips += [replace(c, weight=share, style=entry.style, joints=entry.joints) for c in copies]
     return clips
 
 

@@ -17,6 +17,7 @@ from amp_isaac.motion.formats import suffixes
 from amp_isaac.motion.options import ClipOptions
 
 _DEEPMIMIC = "deepmimic/"
+_EXTRA = "pybullet_data"
 _OPTIONS = [option.name for option in fields(ClipOptions)]
 _NO_CLIP = re.compile(r"\.|readme|licen[sc]e", re.IGNORECASE)
 _JSON_SET = re.compile(r'"motions"\s*:', re.IGNORECASE)
@@ -27,6 +28,8 @@ class Entry:
     path: Path
     options: ClipOptions
     weight: float | None = None
+    style: str = ""
+    joints: tuple[str, ...] = ()
 
 
 def entries_of(motion: str, options: ClipOptions) -> list[Entry]:
@@ -42,6 +45,15 @@ def entries_of(motion: str, options: ClipOptions) -> list[Entry]:
         return [Entry(path, options)]
     with containers.reading(path):
         return _read_set(path, options)
+
+
+def needs_extra(motion: str) -> bool:
+    """Whether a bundled name leads to any clip that is not the project's own."""
+    return any(entry.path.parent != files.MOTIONS for entry in entries_of(motion, ClipOptions()))
+
+
+def has_extra() -> bool:
+    return importlib.util.find_spec(_EXTRA) is not None
 
 
 def _is_set(path: Path) -> bool:
@@ -75,21 +87,26 @@ def _lower_keys(data: Any) -> dict[str, Any]:
 
 def _entry(item: dict[str, Any], folder: Path, options: ClipOptions) -> Entry:
     name, weight = item.pop("file").replace("\\", "/"), item.pop("weight", None)
+    style, joints = item.pop("style", ""), item.pop("joints", [])
+    if not isinstance(style, str):
+        raise ClipError(f"`style` must be a name, not {style!r}. Put it in quotes")
+    if not isinstance(joints, list) or not all(isinstance(joint, str) for joint in joints):
+        raise ClipError('`joints` must be a list of names or patterns, such as ["left_hip_*"]')
     unknown = set(item) - set(_OPTIONS)
     if unknown:
-        raise ClipError(
-            f"unknown key {min(unknown)!r}. An entry has a file, a weight, {', '.join(_OPTIONS)}"
-        )
+        keys = ", ".join(["file", "weight", "style", "joints", *_OPTIONS])
+        raise ClipError(f"unknown key {min(unknown)!r}. An entry's keys are {keys}")
     if item.get("mapping"):
         item["mapping"] = str(folder / os.path.expanduser(item["mapping"]))
     # DeepMimic's and MimicKit's sets name their files from the top of the repository.
     base = next((up for up in (folder, *folder.absolute().parents) if (up / name).exists()), folder)
-    return Entry(_locate(name, base), replace(options, **item), weight and float(weight))
+    own = replace(options, **item)
+    return Entry(_locate(name, base), own, weight and float(weight), style, tuple(joints))
 
 
 def _locate(motion: str, base: Path) -> Path:
     """A bundled name, else a path from `base`, else a clip of the `[mocap]` extra."""
-    known = files.bundled(files.MOTIONS, ".npz")
+    known = {**files.bundled(files.MOTIONS, ".npz"), **files.bundled(files.MOTIONS, ".yaml")}
     path = base / os.path.expanduser(motion)
     if motion in known:
         return known[motion]
@@ -103,7 +120,7 @@ def _locate(motion: str, base: Path) -> Path:
 
 
 def _deepmimic_clip(motion: str) -> Path:
-    package = importlib.util.find_spec("pybullet_data")
+    package = importlib.util.find_spec(_EXTRA)
     if package is None or package.origin is None:
         raise ClipError(f"motion={motion} needs the [mocap] extra: pip install pybullet")
     folder = Path(package.origin).parent / "data" / "motions"

@@ -14,15 +14,13 @@ from rl_games.common.datasets import PPODataset
 from torch import Tensor
 
 from amp_isaac import ranks
-from amp_isaac.amp.prior import Prior
-from amp_isaac.env.features import ROOT_VELOCITY
-from amp_isaac.env.guide import CANDIDATES, guide_targets
 from amp_isaac.env.reference import Reference
 from amp_isaac.precision import MixedLayers, fast_dtype
 from amp_isaac.rlgames.collector import Collector
 from amp_isaac.rlgames.config import TrainConfig
 from amp_isaac.rlgames.muon import Muon
 from amp_isaac.rlgames.overlap import SideBySide
+from amp_isaac.rlgames.priors import Priors
 
 _MOST_STALE_WEIGHT = 2.0  # of a sample that an older policy drew
 
@@ -58,10 +56,8 @@ class AmpAgent(A2CAgent):
         self.multi_gpu, self.world_size = ranks.count() > 1, ranks.count()
         self.samples_per_iteration: int = self.batch_size * self.world_size
         self.progress = 0.0  # through the schedules. The training loop moves it on.
-        weights = torch.ones_like(reference.features[0])
-        weights[ROOT_VELOCITY] = settings.prior.root_velocity_weight
-        dtype = fast_dtype(weights.device) if settings.mixed_precision else torch.float32
-        self.prior = Prior(settings.prior, reference.sample_windows, weights, dtype)
+        dtype = fast_dtype(reference.features.device) if settings.mixed_precision else torch.float32
+        self.priors = Priors(settings.prior, reference, dtype)
         self.dataset = ShuffledDataset(
             self.batch_size, self.minibatch_size, False, False, self.device, 1
         )
@@ -83,7 +79,6 @@ class AmpAgent(A2CAgent):
             {"params": critic, "lr": settings.critic_learning_rate},
         ]
         self.optimizer = Muon(groups, dtype)
-        self._character = self.vec_env.env.character.to(self.device)
         self._side_by_side, self._guidance = SideBySide(), 0.0
         self.init_tensors()
         self.collector = Collector(self.vec_env, self.model, settings.horizon)
@@ -93,7 +88,8 @@ class AmpAgent(A2CAgent):
         settings, collector = self.settings, self.collector
         start, end = settings.action_noise
         noise = start + (end - start) * progress
-        self._guidance = settings.guide_weight * max(0, 1 - progress / settings.guide_until)
+        fading = max(0, 1 - progress / settings.guide_until)
+        self._guidance = settings.guide_weight * fading if self.style_weight else 0.0
         self.vec_env.env.ends_falls_early = self._guidance > 0
         collector.follow(self.model)
         if not collector.has_rollout:
@@ -114,7 +110,7 @@ class AmpAgent(A2CAgent):
             "ppo/learning_rate": self.last_lr,
             "ppo/action_noise": noise,
             "ppo/guide_weight": self._guidance,
-            "discriminator/penalty_weight": self.prior.penalty_weight(progress),
+            "discriminator/penalty_weight": self.priors[0].penalty_weight(progress),
         }
 
     def _learn(self, progress: float, episode_length: Tensor) -> dict[str, float]:
@@ -122,7 +118,7 @@ class AmpAgent(A2CAgent):
         self.update_epoch()
         *_, actor_losses, critic_losses, _, _, kls, _, _ = self.train_epoch()
         buffer = self.experience_buffer.tensor_dict
-        judged = self.prior.update(self._sound_windows(), progress)
+        judged = self.priors.update(buffer["window"], buffer["style"], buffer["broken"], progress)
         # Only now does the normaliser move, so the update saw the inputs that the rollout saw.
         self.model.running_mean_std.train()(buffer["obses"][-1])
         self.set_eval()
@@ -144,46 +140,39 @@ class AmpAgent(A2CAgent):
         ranks.average_([values])
         return dict(zip(figures, values.tolist()))
 
-    def _sound_windows(self) -> Tensor:
-        """Windows of the rollout at random, none of them one that a broken world made up."""
-        buffer = self.experience_buffer.tensor_dict
-        sound = (1 - buffer["broken"]).flatten().cumsum(0)
-        picks = torch.rand(self.prior.windows_needed, device=sound.device) * sound[-1]
-        rows = torch.searchsorted(sound, picks, right=True).clamp(max=len(sound) - 1)
-        windows: Tensor = buffer["window"].flatten(0, 1).index_select(0, rows)
-        return windows
-
     def training_state(self) -> dict[str, Any]:
         """What a resumed run needs beside the model's weights. It is the same on every rank."""
         return {
-            "optimizer": self.optimizer.state_dict()["state"],
+            **{key: o.state_dict()["state"] for key, o in self._optimizers().items()},
             "learning_rate": self.last_lr,
-            "prior": self.prior.state_dict(),
-            "prior_optimizer": self.prior.optimizer.state_dict()["state"],
+            **{f"prior{m.suffix}": m.prior.state_dict() for m in self.priors},
             "iteration": self.epoch_num,
             "progress": self.progress,
         }
 
     def resume(self, weights: dict[str, Tensor], samples: int, state: dict[str, Any]) -> None:
         self.model.load_state_dict(weights)
-        self.prior.load_state_dict(state["prior"])
+        for member in self.priors:
+            member.prior.load_state_dict(state[f"prior{member.suffix}"])
         # Of an optimiser's settings only the adapted rate is restored. The rest are ours to give,
         # and their keys differ between versions of torch.
-        for optimizer, key in (
-            (self.optimizer, "optimizer"),
-            (self.prior.optimizer, "prior_optimizer"),
-        ):
+        for key, optimizer in self._optimizers().items():
             optimizer.load_state_dict({**optimizer.state_dict(), "state": state[key]})
         self.last_lr = state["learning_rate"]
         self.update_lr(self.last_lr)
         self.epoch_num, self.frame, self.progress = state["iteration"], samples, state["progress"]
+
+    def _optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        priors = {f"prior_optimizer{m.suffix}": m.prior.optimizer for m in self.priors}
+        return {"optimizer": self.optimizer, **priors}
 
     # The rest are hooks that rl-games calls.
 
     def play_steps(self) -> dict[str, Any]:
         """Score the rollout in the buffer, and make a batch of it."""
         buffer = self.experience_buffer.tensor_dict
-        buffer["style_reward"] = self.prior.reward(buffer["window"]) * (1 - buffer["broken"])
+        style_reward = self.priors.reward(buffer["window"], buffer["style"])
+        buffer["style_reward"] = style_reward * (1 - buffer["broken"])
         total = (
             self.task_weight * buffer["task_reward"] + self.style_weight * buffer["style_reward"]
         )
@@ -224,16 +213,16 @@ class AmpAgent(A2CAgent):
         data = self.dataset.values_dict
         data["advantages"] *= batch["likelier"].clamp(max=_MOST_STALE_WEIGHT)
         if self._guidance:
-            states = self.experience_buffer.tensor_dict["window"][:, :, -2].flatten(0, 1)
-            candidates, normalize = self.prior.sample_reference(CANDIDATES), self.prior.normalizer
-            data["guide"] = guide_targets(self._character, states, candidates, normalize)
+            buffer = self.experience_buffer.tensor_dict
+            data["guide"], data["guided"] = self.priors.guide(buffer["window"], buffer["style"])
 
     def calc_losses(self, *arguments: Any) -> tuple[Tensor, ...]:
         """rl-games' losses, with the guide's added to the total."""
         total, *parts = super().calc_losses(*arguments)
         if self._guidance:
             *_, mean, _entropy, _masks = arguments
-            total = total + self._guidance * (mean - self._guide).square().sum(-1).mean()
+            gap = (mean - self._minibatch["guide"]) * self._minibatch["guided"]
+            total = total + self._guidance * gap.square().sum(-1).mean()
         return (total, *parts)
 
     def _value_past_time_outs(self) -> Tensor:
@@ -256,7 +245,7 @@ class AmpAgent(A2CAgent):
 
     def train_actor_critic(self, minibatch: dict[str, Tensor]) -> Any:
         """As rl-games' own, which would also give the critic the actor's learning rate."""
-        self._guide = minibatch.get("guide")
+        self._minibatch = minibatch
         self.calc_gradients(minibatch)
         return self.train_result
 

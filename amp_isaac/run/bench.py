@@ -6,7 +6,7 @@ import resource
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from statistics import median
 
@@ -17,7 +17,7 @@ from amp_isaac.run.setup import Setup
 from amp_isaac.run.training import Trainer
 
 _ROUNDS = 3
-_ROUND_SECONDS = 2.0  # for each of the things timed
+_ROUND_SECONDS = 6.0
 _WARM_UP_STEPS = 64  # by then episodes have fallen and restarted, and are out of step
 
 
@@ -65,13 +65,19 @@ def _round(trainer: Trainer) -> dict[str, float]:
         with watch("ppo"):
             agent.train_epoch()
         with watch("discriminator"):
-            agent.prior.update(agent.experience_buffer.tensor_dict["window"], 0)
+            buffer = agent.experience_buffer.tensor_dict
+            agent.priors.update(buffer["window"], buffer["style"], buffer["broken"], 0)
 
-    _repeat(train)
-    _repeat(learn)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # as in training: idle ones would spin on the simulator's cores
-    _repeat(simulate)
+    # They take turns, so that a machine whose speed drifts slows all of them alike.
+    end, threads = time.perf_counter() + _ROUND_SECONDS, torch.get_num_threads()
+    while not watch.laps or time.perf_counter() < end:
+        train()
+        torch.set_num_threads(1)  # as in training: idle ones would spin on the simulator's cores
+        for _ in range(horizon):
+            simulate()
+        torch.set_num_threads(threads)
+    torch.set_num_threads(max(1, threads // 2) if agent.settings.overlap else threads)
+    learn()
     torch.set_num_threads(threads)
     step = {name: watch.mean(name) for name in ("physics", "env", "policy")}
     step.update({name: watch.mean(name) / horizon for name in ("ppo", "discriminator", "train")})
@@ -85,25 +91,18 @@ def _round(trainer: Trainer) -> dict[str, float]:
     }
 
 
-def _repeat(job: Callable[[], None]) -> None:
-    end = time.perf_counter() + _ROUND_SECONDS
-    job()
-    while time.perf_counter() < end:
-        job()
-
-
 class _Stopwatch:
     def __init__(self) -> None:
-        self._laps: dict[str, list[float]] = defaultdict(list)
+        self.laps: dict[str, list[float]] = defaultdict(list)
 
     @contextmanager
     def __call__(self, name: str) -> Iterator[None]:
         start = self._now()
         yield
-        self._laps[name].append(self._now() - start)
+        self.laps[name].append(self._now() - start)
 
     def mean(self, name: str) -> float:
-        return sum(self._laps[name]) / len(self._laps[name])
+        return sum(self.laps[name]) / len(self.laps[name])
 
     @staticmethod
     def _now() -> float:

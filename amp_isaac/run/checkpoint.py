@@ -33,6 +33,7 @@ class Checkpoint:
     model: dict[str, Tensor]  # actor, critic and their normalisers
     samples: int
     training: dict[str, Any] | None  # what a resume needs. Shipped policies leave it out.
+    starts_only: bool = False  # `clips` are the policy's own motion, in place of a third party's
 
     def save(self, path: Path) -> None:
         data = {

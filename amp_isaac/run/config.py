@@ -43,6 +43,7 @@ class Config:
     motion_loop: Optional[bool]
     motion_mirror: bool
     motion_mapping: Optional[str]
+    empty_styles: List[str]
     ground_clips: bool
     ground_bodies: Optional[List[str]]
     task_weight: Optional[float]
@@ -131,8 +132,9 @@ def resolve(config: Config) -> Config:
     if max_samples is None and config.max_iterations is None:
         iteration = world * num_envs * config.train.horizon
         max_samples = max(_DEFAULT_SAMPLES, _DEFAULT_ITERATIONS * iteration)
-    has_goal = task_class(config.task["name"]).has_goal
-    task_weight, style_weight = (0.5, 0.5) if has_goal else (0.0, 1.0)
+    task = task_class(config.task["name"])
+    has_goal = task.has_goal
+    task_weight, style_weight = task.default_weights if has_goal else (0.0, 1.0)
     task_weight = task_weight if config.task_weight is None else config.task_weight
     style_weight = style_weight if config.style_weight is None else config.style_weight
     rewarded = style_weight > 0 or (has_goal and task_weight > 0)

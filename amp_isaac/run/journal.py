@@ -12,6 +12,7 @@ from typing import Any
 from amp_isaac import files
 from amp_isaac.env.environment import Environment
 from amp_isaac.errors import UserError
+from amp_isaac.evaluation.coverage import uncovered
 from amp_isaac.evaluation.diagnosis import Stage, diagnose
 from amp_isaac.evaluation.metrics import Metrics, headline, rank
 from amp_isaac.evaluation.recording import episode_beside_clip
@@ -80,6 +81,16 @@ class Journal:
         _log.info(
             "Motion: %s (%.1f s%s). May touch the ground: %s.", what, seconds, looping, touching
         )
+        if len(self._env.styles.names) > 1:
+            _log.info("Styles: %s.", ", ".join(self._env.styles.names))
+        demands = self._env.task.demands()
+        gaps = uncovered(demands, clips) if demands and self._config.style_weight else []
+        if gaps:
+            _log.warning(
+                "The task asks for what no clip shows: %s. The policy must invent that, against "
+                "its style reward.",
+                "; ".join(gaps),
+            )
         count = self._agent.num_actors * self._agent.world_size
         _log.info("Training %s environments in %s", f"{count:,}", self.folder.path)
 
@@ -103,8 +114,13 @@ class Journal:
     def _diagnose(self, survival: float) -> None:
         agent, env = self._agent, self._env
         stage = Stage(agent.epoch_num, agent.progress, survival, env.task.has_goal)
-        recent = agent.prior.replay.snapshot()["windows"][:, -1]
-        diagnosis = diagnose(self._setup.character, env.reference, recent, stage)
+        found = []
+        for member in agent.priors:
+            recent = member.prior.replay.snapshot()["windows"][:, -1]
+            found.append(
+                diagnose(self._setup.character, env.reference, recent, stage, member.index)
+            )
+        diagnosis = next((each for each in found if each.cause), found[0])
         if diagnosis.cause:
             _log.warning("%s", diagnosis)
         self._tracker.summarise({"diagnosis": str(diagnosis) if diagnosis.cause else ""})

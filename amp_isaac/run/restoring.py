@@ -17,11 +17,13 @@ from amp_isaac.rlgames.agent import AmpAgent
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
 from amp_isaac.run.config import dotted
 from amp_isaac.run.setup import Setup, fitting_weights
+from amp_isaac.tasks import task_class, task_names
 
 _log = logging.getLogger(__name__)
 # A rank's episodes, replay buffer and random state fit only a run that has the same of these.
 _RANK_KEYS = ("num_envs", "seed", "engine.name", "train.horizon", "train.prior.replay_size")
-_BORROWED_COUNT = 1e5  # samples that another run's statistics count for, so that they can move
+_WAY_INPUTS = 3
+_BORROWED_COUNT = 2e4  # samples that another run's statistics count for, so that they can move
 
 
 def rank_state(agent: AmpAgent) -> dict[str, Any]:
@@ -30,7 +32,7 @@ def rank_state(agent: AmpAgent) -> dict[str, Any]:
     state = {
         "agent": agent.collector.snapshot(),
         "environment": agent.vec_env.env.snapshot(),
-        "replay": agent.prior.replay.snapshot(),
+        **{f"replay{m.suffix}": m.prior.replay.snapshot() for m in agent.priors},
         "random": {"cpu": torch.get_rng_state()},
     }
     if device.type == "cuda":
@@ -55,7 +57,8 @@ def resume(agent: AmpAgent, setup: Setup, source: Path) -> None:
         state, device = states[ranks.index()], torch.device(agent.device)
         agent.collector.restore(state["agent"])
         agent.vec_env.env.restore(state["environment"])
-        agent.prior.replay.restore(state["replay"])
+        for member in agent.priors:
+            member.prior.replay.restore(state[f"replay{member.suffix}"])
         torch.set_rng_state(state["random"]["cpu"])
         if device.type == "cuda":
             torch.cuda.set_rng_state(state["random"]["cuda"], device)
@@ -70,18 +73,21 @@ def _is_same_run(setup: Setup) -> bool:
     return same_devices and setup.is_unchanged() and all(then[k] == now[k] for k in _RANK_KEYS)
 
 
-def take_weights(agent: AmpAgent, character: Character, policy: str) -> None:
-    """The actor, the critic and their normalisers. Inputs for another task's goal start at zero."""
-    checkpoint = load_checkpoint(find_checkpoint(policy))
+def take_weights(agent: AmpAgent, setup: Setup, policy: str) -> None:
+    """The actor, the critic and their normalisers. Inputs that are new start at zero."""
+    checkpoint, character = load_checkpoint(find_checkpoint(policy)), setup.character
     if Character(checkpoint.character).joint_names != character.joint_names:
         raise CheckpointError(f"initial_weights={policy}: its character has other joints")
     weights, shared = dict(checkpoint.model), len(described_features(character))
     with fitting_weights():
+        tasks = checkpoint.config["task"]["name"], setup.config.task["name"]
+        if all(name in task_names() and task_class(name).observes_a_way for name in tasks):
+            shared += _WAY_INPUTS
         for name, own in agent.model.state_dict().items():
             reads_inputs = name.endswith("_mlp.0.weight") or name.startswith("running_mean_std")
             if name.endswith(".count"):
                 weights[name] = weights[name].clamp(max=_BORROWED_COUNT)
-            elif reads_inputs and weights[name].shape != own.shape:
+            elif reads_inputs and (weights[name].shape != own.shape or tasks[0] != tasks[1]):
                 goal = own[..., shared:].cpu() * name.startswith("running_mean_std")
                 weights[name] = torch.cat([weights[name][..., :shared], goal], -1)
         agent.model.load_state_dict(weights)

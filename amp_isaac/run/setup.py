@@ -20,6 +20,7 @@ from amp_isaac.evaluation.rollout import SEED, Policy, Rollout
 from amp_isaac.motion.clip import Clip
 from amp_isaac.motion.loading import load_clips
 from amp_isaac.motion.options import ClipOptions
+from amp_isaac.motion.sets import has_extra
 from amp_isaac.rlgames.plugin import make_player
 from amp_isaac.run.checkpoint import Checkpoint
 from amp_isaac.run.config import Config, resolve
@@ -37,7 +38,11 @@ class Setup:
     """
 
     def __init__(
-        self, config: Config, checkpoint: Checkpoint | None = None, typed: Collection[str] = ()
+        self,
+        config: Config,
+        checkpoint: Checkpoint | None = None,
+        typed: Collection[str] = (),
+        only_plays: bool = False,
     ) -> None:
         def kept(*keys: str) -> bool:
             stored = checkpoint.config if checkpoint else {}
@@ -47,7 +52,11 @@ class Setup:
             self.character = Character(checkpoint.character)
         else:
             self.character = load_character(config.character)
-        if checkpoint and kept(*_MOTION_KEYS) and self._has_joints_of(checkpoint):
+        keeps_clips = checkpoint and kept(*_MOTION_KEYS) and self._has_joints_of(checkpoint)
+        # A shipped policy may have only start states, and name clips of the [mocap] extra.
+        if checkpoint and checkpoint.starts_only:
+            keeps_clips = keeps_clips and only_plays and not has_extra()
+        if checkpoint and keeps_clips:
             self.clips = checkpoint.clips
         else:
             options = ClipOptions(
@@ -70,6 +79,7 @@ class Setup:
             stored is not None
             and stored.character == self.character.source
             and stored.config["task"] == self.config.task
+            and stored.config.get("empty_styles", []) == self.config.empty_styles
             and len(stored.clips) == len(self.clips)
             and all(map(Clip.matches, stored.clips, self.clips))
         )
@@ -131,9 +141,8 @@ class Setup:
         self, engine: Engine, seconds: float, seed: int, retry_chance: float = 0.0
     ) -> Environment:
         config, reference = self.config, self.reference(self.config.sim_device)
-        return Environment(
-            engine, reference, config.task, seconds, seed, config.ground_bodies, retry_chance
-        )
+        options = config.ground_bodies, retry_chance, config.empty_styles
+        return Environment(engine, reference, config.task, seconds, seed, *options)
 
     def policy(self, env: Environment) -> Policy:
         """The checkpoint's mean actions."""

@@ -56,7 +56,7 @@ class Trainer:
         if source:
             restoring.resume(self.agent, setup, source)
         elif config.initial_weights:
-            restoring.take_weights(self.agent, setup.character, config.initial_weights)
+            restoring.take_weights(self.agent, setup, config.initial_weights)
         if self._iterations_left() <= 0:
             raise UserError(
                 f"the run has reached its budget, at {self.agent.frame:,} samples and "

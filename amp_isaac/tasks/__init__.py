@@ -12,10 +12,11 @@ from amp_isaac.errors import ConfigError, one_line, require
 from amp_isaac.tasks.base import Task, TaskContext
 
 __all__ = ["Task", "TaskContext", "make_task", "task_class", "task_names"]
+_SHARED = ("base", "targets")
 
 
 def task_names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(__path__) if module.name != "base"]
+    return [module.name for module in pkgutil.iter_modules(__path__) if module.name not in _SHARED]
 
 
 def task_class(name: str) -> type[Task]:

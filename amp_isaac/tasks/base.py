@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from amp_isaac.character.model import Character
+from amp_isaac.motion.library import MotionLibrary
 from amp_isaac.state import State
 
 
@@ -19,6 +20,8 @@ class TaskContext:
     num_envs: int
     device: torch.device
     generator: torch.Generator
+    library: MotionLibrary
+    start_row: Tensor  # [envs]: the library's row that each episode began in
 
     def zeros(self, *shape: int) -> Tensor:
         """[envs, *shape]."""
@@ -32,6 +35,15 @@ class TaskContext:
         return self.zeros().normal_(0, deviation, generator=self.generator)
 
 
+@dataclass(frozen=True)
+class Demands:
+    """The movement that a task calls for, to be compared with the clips'."""
+
+    min_speed: float
+    max_speed: float
+    turn_rate: float  # rad/s, either way
+
+
 class Task(ABC):
     """Goals and their reward. Keyword arguments of the constructor are the `task.*` settings.
 
@@ -40,6 +52,10 @@ class Task(ABC):
     """
 
     has_goal: ClassVar[bool] = True
+    default_weights: ClassVar[tuple[float, float]] = (0.5, 0.5)  # of the task, and of the style
+    # Its goal begins with a direction and how fast or far to go, so weights carry over.
+    observes_a_way: ClassVar[bool] = False
+    steered = False  # a user has taken over, so goals should no longer change by themselves
 
     def __init__(self, context: TaskContext) -> None:
         self.context = context
@@ -57,6 +73,21 @@ class Task(ABC):
 
     def advance(self, state: State) -> None:  # noqa: B027
         """Move the goals on by one step. It follows `reward`."""
+
+    def failed(self, state: State) -> Tensor | None:
+        """[envs], in a task that has its own way to fail. It follows `advance`."""
+        return None
+
+    def succeeded(self, state: State) -> Tensor | None:
+        """[envs]: the goal is reached, in a task where it can be. It follows `advance`."""
+        return None
+
+    def steer(self, ahead: int, left: int, state: State) -> str | None:
+        """Move the goal by one press of an arrow key, each -1, 0 or 1, and say where it is now."""
+        return None
+
+    def demands(self) -> Demands | None:
+        return None
 
     def command(self) -> Tensor | None:
         """The horizontal velocity [envs, 2] that is asked for, in a task that asks for one."""

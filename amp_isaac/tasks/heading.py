@@ -11,13 +11,15 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import centre_of_mass
 from amp_isaac.errors import require
 from amp_isaac.state import State
-from amp_isaac.tasks.base import Task, TaskContext
+from amp_isaac.tasks.base import Demands, Task, TaskContext
+from amp_isaac.tasks.targets import direction
 from amp_isaac.world.scene import CONTROL_PERIOD
 
 _CHANGE_SECONDS = (0.2, 0.5)
 _TURN_DEVIATION = 0.15  # radians
 _SHARP_TURN_CHANCE = 0.01
 _NEW_SPEED_CHANCE = 0.02
+_STEERING_TURN, _STEERING_SPEED = math.pi / 8, 0.5
 
 
 def heading_reward(speed: Tensor, target: Tensor) -> Tensor:
@@ -25,11 +27,9 @@ def heading_reward(speed: Tensor, target: Tensor) -> Tensor:
     return torch.exp(-0.25 * (target - speed).square()) * (speed >= 0)
 
 
-def _direction(angle: Tensor) -> Tensor:
-    return torch.stack([angle.cos(), angle.sin()], -1)
-
-
 class Heading(Task):
+    observes_a_way = True
+
     def __init__(self, context: TaskContext, min_speed: float, max_speed: float) -> None:
         super().__init__(context)
         require(0 < max_speed < math.inf, "task.max_speed", max_speed, "positive")
@@ -40,11 +40,11 @@ class Heading(Task):
 
     def reward(self, state: State) -> Tensor:
         velocity = (self._centre(state) - self._last_centre) / CONTROL_PERIOD
-        return heading_reward((velocity * _direction(self.angle)).sum(-1), self.speed)
+        return heading_reward((velocity * direction(self.angle)).sum(-1), self.speed)
 
     def observe(self, state: State) -> Tensor:
-        direction = _direction(self.angle - rotations.yaw(state.coordinates.root_quat))
-        return torch.cat([direction, self.speed[:, None]], -1)
+        ahead = direction(self.angle - rotations.yaw(state.coordinates.root_quat))
+        return torch.cat([ahead, self.speed[:, None]], -1)
 
     def reset(self, mask: Tensor, state: State) -> None:
         uniform = self.context.uniform
@@ -56,6 +56,8 @@ class Heading(Task):
     def advance(self, state: State) -> None:
         uniform = self.context.uniform
         self._last_centre = self._centre(state)
+        if self.steered:
+            return
         self._countdown -= CONTROL_PERIOD
         due = self._countdown <= 0
         sharp = uniform() < _SHARP_TURN_CHANCE
@@ -65,8 +67,17 @@ class Heading(Task):
         self.speed = torch.where(redraw, uniform(*self._speeds), self.speed)
         self._countdown = torch.where(due, uniform(*_CHANGE_SECONDS), self._countdown)
 
+    def steer(self, ahead: int, left: int, state: State) -> str:
+        """Within the speeds that the task has."""
+        self.angle = self.angle + _STEERING_TURN * left
+        self.speed = (self.speed + _STEERING_SPEED * ahead).clamp(*self._speeds)
+        return f"{float(self.speed[0]):.1f} m/s toward {math.degrees(self.angle[0]) % 360:.0f}°"
+
+    def demands(self) -> Demands:
+        return Demands(*self._speeds, turn_rate=_TURN_DEVIATION / (sum(_CHANGE_SECONDS) / 2))
+
     def command(self) -> Tensor:
-        return self.speed[:, None] * _direction(self.angle)
+        return self.speed[:, None] * direction(self.angle)
 
     def markers(self, state: State) -> Tensor:
         """A dotted line on the ground, as long as half a second's travel."""

@@ -5,14 +5,18 @@ from __future__ import annotations
 import contextlib
 import io
 import logging
+from collections import deque
+from typing import Any
 
 import viser
 from mjviser.scene import ViserMujocoScene
 
 from amp_isaac.viewing.stage import Frame, Stage
+from amp_isaac.viewing.steering import KEYS
 
 _log = logging.getLogger(__name__)
 _HOST = "127.0.0.1"
+_HOTKEYS: dict[str, Any] = dict(zip(KEYS, ["I", "K", "J", "L", "enter"]))  # arrows move its camera
 
 
 class BrowserViewer:
@@ -24,6 +28,11 @@ class BrowserViewer:
         # The share button would open a tunnel from a public host to this server.
         self._server.gui.configure_theme(show_share_button=False, show_logo=False)
         self._pause = self._server.gui.add_checkbox("Pause", False)
+        self.keys: deque[str] = deque()
+        self.buttons = self._server.gui.add_button_group("Steer", list(KEYS))
+        self.buttons.on_click(lambda _: self.keys.append(self.buttons.value))
+        for key, hotkey in _HOTKEYS.items():
+            self._bind(key, hotkey)
         self._scene = ViserMujocoScene(self._server, stage.model, num_envs=1)
         self._scene.camera_tracking_enabled = True
         self._scene.create_scene_gui(camera_distance=3.3 * stage.height, camera_elevation=12)
@@ -42,3 +51,7 @@ class BrowserViewer:
     def close(self) -> None:
         with contextlib.redirect_stdout(io.StringIO()):
             self._server.stop()
+
+    def _bind(self, key: str, hotkey: Any) -> None:
+        command = self._server.gui.add_command(f"Steer: {key}", hotkey=hotkey)
+        command.on_trigger(lambda _: self.keys.append(key))

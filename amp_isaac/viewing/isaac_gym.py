@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 import numpy as np
 from isaacgym import gymapi
 
 from amp_isaac.engines.isaac_gym.simulation import Simulation
 from amp_isaac.errors import ViewerError
 from amp_isaac.viewing.stage import Frame
+from amp_isaac.viewing.steering import KEYS
 
 _CROSS = 0.05 * np.stack([-np.eye(3), np.eye(3)], 1)  # three lines through a marker
 _RED = [0.85, 0.15, 0.2]
@@ -24,6 +27,9 @@ class IsaacGymViewer:
                 "Isaac Gym could not open its viewer. Check Vulkan, or add --headless"
             )
         keys = {"pause": gymapi.KEY_SPACE, "follow": gymapi.KEY_F, "quit": gymapi.KEY_ESCAPE}
+        arrows = (gymapi.KEY_UP, gymapi.KEY_DOWN, gymapi.KEY_LEFT, gymapi.KEY_RIGHT)
+        keys.update(zip(KEYS, (*arrows, gymapi.KEY_ENTER)))
+        self.keys: deque[str] = deque()
         for action, key in keys.items():
             self._gym.subscribe_viewer_keyboard_event(self._viewer, key, action)
         self.paused, self._following, self._quit = False, True, False
@@ -40,6 +46,8 @@ class IsaacGymViewer:
                 self.paused ^= event.action == "pause"
                 self._following ^= event.action == "follow"
                 self._quit |= event.action == "quit"
+                if event.action in KEYS:
+                    self.keys.append(event.action)
         if self._following:
             self._follow(frame.coordinates.root_pos.numpy())
         gym.clear_lines(viewer)

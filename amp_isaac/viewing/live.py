@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -12,10 +13,13 @@ from amp_isaac.env.environment import Environment
 from amp_isaac.evaluation.rollout import Policy
 from amp_isaac.viewing.display import can_open_window
 from amp_isaac.viewing.stage import Frame, Stage, root_height
+from amp_isaac.viewing.steering import explain, steer
 from amp_isaac.world.scene import CONTROL_PERIOD
 
 
 class Viewer(Protocol):
+    keys: deque[str]  # of `steering.KEYS`, as the user presses them
+
     @property
     def paused(self) -> bool: ...
 
@@ -57,8 +61,11 @@ def play(env: Environment, policy: Policy, viewer: Viewer, seconds: float) -> No
         observation = env.reset()
         while True:
             yield snapshot(env)
+            while viewer.keys:
+                steer(env, viewer.keys.popleft())
             observation, _ = env.step(policy(observation))
 
+    explain(env)
     show(frames(), viewer, seconds)
 
 

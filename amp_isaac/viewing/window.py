@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 
 import mujoco.viewer
 
 from amp_isaac.viewing.stage import Frame, Stage
 
 _SPACE = 32
+_KEYS = {265: "up", 264: "down", 263: "left", 262: "right", 257: "enter"}  # GLFW's codes
 
 
 class WindowViewer:
     def __init__(self, stage: Stage) -> None:
         self.paused, self._stage = False, stage
+        self.keys: deque[str] = deque()
         earlier = set(threading.enumerate())
         self._window = mujoco.viewer.launch_passive(
             stage.model,
@@ -42,3 +45,5 @@ class WindowViewer:
 
     def _on_key(self, key: int) -> None:
         self.paused ^= key == _SPACE
+        if key in _KEYS:
+            self.keys.append(_KEYS[key])

@@ -10,5 +10,5 @@ parameters:
   motion: {value: walk}
   train.discount: {values: [0.95, 0.97, 0.99]}
   train.target_kl: {distribution: log_uniform_values, min: 0.02, max: 0.1}
-  train.prior.learning_rate: {distribution: log_uniform_values, min: 3.0e-5, max: 5.0e-4}
+  train.prior.learning_rate: {distribution: log_uniform_values, min: 1.0e-4, max: 1.0e-3}
   train.prior.gradient_penalty: {values: [null, [300, 10], [300, 3], [3000, 30]]}

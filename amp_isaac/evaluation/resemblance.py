@@ -1,0 +1,71 @@
+"""Which clip each half second of a policy's motion is most like, in pose and in speed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from amp_isaac import rotations
+from amp_isaac.character.kinematics import body_poses
+from amp_isaac.character.model import Character
+from amp_isaac.evaluation.pose_error import poses
+from amp_isaac.evaluation.rollout import Rollout
+from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.styles import style_names
+from amp_isaac.state import Coordinates
+from amp_isaac.world.scene import CONTROL_HZ, CONTROL_PERIOD
+
+_STEPS, _STRIDE = CONTROL_HZ // 2, 2
+_SPEED_SECONDS = 0.1  # so 1 m/s counts as much as 0.1 m at every body
+_MOST_STRETCHES = 20_000  # of all clips together
+CLIP_SHARES = "clip_shares/"
+
+
+def resemblance(
+    rollout: Rollout, character: Character, clips: Sequence[Clip]
+) -> dict[str, float | None]:
+    """`style_match`, and each clip's share. A clip for a part of the body is not compared."""
+    whole = [clip for clip in clips if not clip.joints]
+    count = len(rollout.alive) // _STEPS
+    alive, styles = (_halves(x, count) for x in (rollout.alive, rollout.style))
+    kept = alive.all(1)
+    if len(whole) < 2 or not kept.any():
+        return {"style_match": None}
+    played = _describe(rollout.coordinates, rollout.body_pos)
+    stretches = _halves(played, count)[kept, ::_STRIDE].flatten(1)
+    spacing = max(CONTROL_PERIOD, sum(clip.duration for clip in whole) / _MOST_STRETCHES)
+    gaps = [torch.cdist(stretches, _stretches(c, character, spacing)).amin(1) for c in whole]
+    nearest = torch.stack(gaps).argmin(0)
+
+    shares: dict[str, float] = {}
+    for index, clip in enumerate(whole):
+        key = CLIP_SHARES + clip.name
+        shares[key] = shares.get(key, 0.0) + float((nearest == index).float().mean())
+    names = style_names(clips)
+    shown = torch.tensor([names.index(clip.style or names[0]) for clip in whole])[nearest]
+    asked = styles[kept, 0]
+    matches = [(shown[asked == s] == s).float().mean().nan_to_num() for s in range(len(names))]
+    return {"style_match": float(min(matches)) if len(names) > 1 else None, **shares}
+
+
+def _halves(steps: Tensor, count: int) -> Tensor:
+    """From [steps, episodes, ...] to [stretches, a stretch's steps, ...]."""
+    return steps[: count * _STEPS].unflatten(0, (count, _STEPS)).transpose(1, 2).flatten(0, 1)
+
+
+def _stretches(clip: Clip, character: Character, spacing: float) -> Tensor:
+    offsets = torch.arange(0, _STEPS, _STRIDE) * CONTROL_PERIOD
+    last = clip.duration if clip.loop else max(clip.duration - float(offsets[-1]), 1e-6)
+    c = clip.sample(torch.arange(0, last, spacing)[:, None] + offsets)
+    body_pos, _ = body_poses(character, c.root_pos, c.root_quat, c.joint_pos)
+    return _describe(c, body_pos).flatten(1)
+
+
+def _describe(c: Coordinates, body_pos: Tensor) -> Tensor:
+    """A pose in its heading frame, and the speed: [..., any]."""
+    unturn = rotations.from_yaw(-rotations.yaw(c.root_quat)).unsqueeze(-2)
+    points = rotations.rotate(unturn, poses(body_pos)) / body_pos.shape[-2] ** 0.5
+    speed = c.root_vel[..., :2].norm(dim=-1, keepdim=True)
+    return torch.cat([points.flatten(-2), _SPEED_SECONDS * speed], -1)

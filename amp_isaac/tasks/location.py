@@ -1,0 +1,55 @@
+"""Go to a place on the ground, and wait there for the next."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from amp_isaac.errors import require
+from amp_isaac.state import State
+from amp_isaac.tasks.base import TaskContext
+from amp_isaac.tasks.targets import ARRIVED, TargetTask, direction
+from amp_isaac.world.scene import CONTROL_PERIOD
+
+_CHANGE_SECONDS = (5.0, 10.0)
+
+
+class Location(TargetTask):
+    def __init__(self, context: TaskContext, max_distance: float) -> None:
+        super().__init__(context)
+        require(0 < max_distance < math.inf, "task.max_distance", max_distance, "positive")
+        self._max_distance, self._countdown = max_distance, context.zeros()
+
+    def reward(self, state: State) -> Tensor:
+        return self.approach_reward(state)
+
+    def reset(self, mask: Tensor, state: State) -> None:
+        super().reset(mask, state)
+        self._draw(mask, state)
+
+    def advance(self, state: State) -> None:
+        super().advance(state)
+        if not self.steered:
+            self._countdown -= CONTROL_PERIOD
+            self._draw(self._countdown <= 0, state)
+
+    def succeeded(self, state: State) -> Tensor:
+        return self.offset(state).norm(dim=-1) < ARRIVED
+
+    def markers(self, state: State) -> Tensor:
+        """A ring on the ground, within which the character has arrived."""
+        angles = torch.arange(12, device=self.context.device) * math.tau / 12
+        return self.target[:, None] + pad(ARRIVED * direction(angles), (0, 1))
+
+    def _draw(self, mask: Tensor, state: State) -> None:
+        uniform = self.context.uniform
+        offset = uniform(0, self._max_distance)[:, None] * direction(uniform(-math.pi, math.pi))
+        target = pad(state.coordinates.root_pos[:, :2] + offset, (0, 1))
+        self.target = torch.where(mask[:, None], target, self.target)
+        self._countdown = torch.where(mask, uniform(*_CHANGE_SECONDS), self._countdown)
+
+
+TASK = Location

@@ -1,0 +1,82 @@
+"""What the tasks that go to a place share."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from amp_isaac import rotations
+from amp_isaac.character.kinematics import centre_of_mass
+from amp_isaac.state import State
+from amp_isaac.tasks.base import Demands, Task, TaskContext
+from amp_isaac.world.scene import CONTROL_PERIOD
+
+ARRIVED = 0.5  # metres
+_SPEED = 1.0  # m/s: the least that is asked for on the way
+_STEERING_STEP = 0.5  # metres
+_SIGHT = 4.0  # metres
+
+
+def direction(angle: Tensor) -> Tensor:
+    return torch.stack([angle.cos(), angle.sin()], -1)
+
+
+def in_heading_frame(vectors: Tensor, state: State) -> Tensor:
+    """Horizontal vectors [envs, 2], as ahead and to the left."""
+    (cos, sin), (x, y) = direction(rotations.yaw(state.coordinates.root_quat)).T, vectors.T
+    return torch.stack([cos * x + sin * y, cos * y - sin * x], -1)
+
+
+def location_reward(distance: Tensor, speed: Tensor) -> Tensor:
+    """`speed` is that of the centre of mass toward the target."""
+    approach = torch.exp(-(_SPEED - speed).clamp(min=0).square())
+    return 0.7 * torch.exp(-0.5 * distance.square()) + 0.3 * approach.masked_fill(
+        distance < ARRIVED, 1
+    )
+
+
+class TargetTask(Task):
+    """It has a `target` [envs, 3] in the world."""
+
+    observes_a_way = True
+
+    def __init__(self, context: TaskContext) -> None:
+        super().__init__(context)
+        self.target, self._last_centre = context.zeros(3), context.zeros(2)
+
+    def offset(self, state: State) -> Tensor:
+        """From the root to the target, along the ground: [envs, 2]."""
+        return self.target[:, :2] - state.coordinates.root_pos[:, :2]
+
+    def approach_reward(self, state: State) -> Tensor:
+        offset, velocity = self.offset(state), (self._centre(state) - self._last_centre)
+        speed = (normalize(offset, dim=-1) * velocity).sum(-1) / CONTROL_PERIOD
+        return location_reward(offset.norm(dim=-1), speed)
+
+    def observe(self, state: State) -> Tensor:
+        """The direction, which shrinks within a metre, and the distance as far as it matters."""
+        offset = in_heading_frame(self.offset(state), state)
+        distance = offset.norm(dim=-1, keepdim=True)
+        return torch.cat([offset / distance.clamp(min=1), distance.clamp(max=_SIGHT)], -1)
+
+    def reset(self, mask: Tensor, state: State) -> None:
+        self._last_centre = torch.where(mask[:, None], self._centre(state), self._last_centre)
+
+    def advance(self, state: State) -> None:
+        self._last_centre = self._centre(state)
+
+    def steer(self, ahead: int, left: int, state: State) -> str:
+        """Move the target, as the character sees it."""
+        yaw = rotations.yaw(state.coordinates.root_quat)
+        step = ahead * direction(yaw) + left * direction(yaw + math.pi / 2)
+        self.target[:, :2] += _STEERING_STEP * step
+        return f"target {float(self.offset(state)[0].norm()):.1f} m away"
+
+    def demands(self) -> Demands:
+        return Demands(0.0, _SPEED, turn_rate=1.0)
+
+    def _centre(self, state: State) -> Tensor:
+        return centre_of_mass(self.context.character, state.body_pos, state.body_quat)[:, :2]

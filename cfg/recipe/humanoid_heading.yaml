@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - override /task: heading
+
+character: humanoid
+motion: gaits
+max_samples: 8000000
+task_weight: 0.6
+style_weight: 0.4
+train:
+  hidden: [256, 128]
+  discount: 0.98
+  guide_until: 0.25
+  prior:
+    gradient_penalty: [500, 20]

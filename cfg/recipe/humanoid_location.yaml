@@ -1,0 +1,17 @@
+# @package _global_
+defaults:
+  - override /task: location
+
+character: humanoid
+motion: gaits
+initial_weights: humanoid_heading
+max_samples: 3000000
+task_weight: 0.6
+style_weight: 0.4
+train:
+  hidden: [256, 128]
+  discount: 0.98
+  guide_weight: 0
+  action_noise: [0.13, 0.08]
+  prior:
+    gradient_penalty: [100, 20]

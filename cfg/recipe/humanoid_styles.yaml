@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /task: imitate
+
+character: humanoid
+motion: walk_or_zombie
+max_samples: 3500000

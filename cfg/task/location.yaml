@@ -1,0 +1,2 @@
+name: location
+max_distance: 10.0 # metres to a new target

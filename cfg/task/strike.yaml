@@ -1,0 +1,2 @@
+name: strike
+max_distance: 10.0 # metres to a far target

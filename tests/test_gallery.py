@@ -1,0 +1,80 @@
+"""Every shipped policy against the scores that the gallery gives it, and every recipe."""
+
+import json
+import re
+
+import pytest
+import torch
+from helpers import ROOT, SMALL, rows
+
+from amp_isaac import files
+from amp_isaac.cli.compose import compose
+from amp_isaac.motion.sets import has_extra, needs_extra
+from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
+from amp_isaac.run.setup import Setup
+
+POLICIES = list(files.bundled(files.POLICIES, ".pth"))
+RECIPES = list(files.bundled(files.CONFIGS / "recipe", ".yaml"))
+# Rounding differs between machines, and so do episodes. One fall in 32 adds 0.03 m of pose error.
+TOLERANCES = {"pose_error_m": 0.03, "distance_m": 1.5, "samples": 0}
+with_extra = pytest.mark.skipif(not has_extra(), reason="no [mocap] extra")
+
+
+def published(policy):
+    page = (ROOT / "docs/gallery.md").read_text()
+    section = re.search(rf"^## `{policy}`\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL)[1]
+    names, _, values = (line.split("|")[1:-1] for line in section.splitlines() if line[:1] == "|")
+    return {name.strip("` "): float(value.replace(",", "")) for name, value in zip(names, values)}
+
+
+def stored(policy, *overrides):
+    checkpoint = load_checkpoint(find_checkpoint(policy))
+    return Setup(compose(overrides, checkpoint.config), checkpoint)
+
+
+@with_extra
+@pytest.mark.parametrize("policy", POLICIES)
+def test_a_shipped_policy_has_its_published_scores(cli, policy):
+    metrics, scores = json.loads(cli("eval", policy, "--json").out), published(policy)
+    assert len(scores) >= 3
+    for name, score in scores.items():
+        assert metrics[name] == pytest.approx(score, abs=TOLERANCES.get(name, 0.07)), name
+
+
+@with_extra
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_recipe_starts(cli, recipe):
+    cli(*SMALL, f"recipe={recipe}", "max_iterations=1", "experiment=run")
+    assert len(rows("runs/run")) == 1
+
+
+@with_extra
+@pytest.mark.parametrize("policy", POLICIES)
+def test_no_third_party_clip_is_embedded(policy):
+    checkpoint, recipe = load_checkpoint(find_checkpoint(policy)), compose([f"recipe={policy}"])
+    assert checkpoint.config["motion"] == recipe.motion
+    assert checkpoint.starts_only == needs_extra(recipe.motion)
+    assert ([clip.name for clip in checkpoint.clips] == ["start states"]) == checkpoint.starts_only
+
+
+def test_without_the_extra_a_policy_plays_and_eval_asks_for_it(cli, refusal, monkeypatch):
+    monkeypatch.setattr("amp_isaac.motion.sets._EXTRA", "not_installed")
+    assert "fell" not in cli("record", "humanoid_heading", "-o", "take.npz", "--seconds", "2").err
+    assert "[mocap] extra" in refusal("eval", "humanoid_heading")
+
+
+@with_extra
+def test_heading_walks_then_runs_then_walks():
+    setup = stored("humanoid_heading")
+    env, flight = setup.environment(16), []
+    policy, observation = setup.policy(env), env.reset()
+    env.task.steered = True
+    for speed in (1, 3.5, 1):
+        env.task.speed, airborne = torch.full((16,), float(speed)), []
+        for _ in range(180):
+            observation, transition = env.step(policy(observation))
+            airborne.append((env.engine.state.ground_force <= 0).all(-1) & ~transition.done)
+        flight.append(float(torch.stack(airborne[60:]).float().mean()))
+    print(flight)
+    assert max(flight[0], flight[2]) < 0.1
+    assert flight[1] > 0.3
