@@ -19,9 +19,9 @@ def main() -> None:
     humanoid = load_character("humanoid")
     swing = torch.sin(torch.linspace(0, math.tau, FRAMES))
     degrees = {
-        "right_shoulder_x": -145 + 8 * swing,
+        "right_shoulder_x": -152 + 6 * swing,
         "right_shoulder_z": -45.0,
-        "right_elbow": -20 + 12 * swing,
+        "right_elbow": -15 + 12 * swing,
         "left_shoulder_x": 8.0,
         "left_elbow": -10.0,
     }

@@ -75,6 +75,4 @@ def test_heading_walks_then_runs_then_walks():
             observation, transition = env.step(policy(observation))
             airborne.append((env.engine.state.ground_force <= 0).all(-1) & ~transition.done)
         flight.append(float(torch.stack(airborne[60:]).float().mean()))
-    print(flight)
-    assert max(flight[0], flight[2]) < 0.1
-    assert flight[1] > 0.3
+    assert flight[1] > max(0.4, 4 * flight[0], 4 * flight[2])

@@ -10,11 +10,13 @@ from helpers import HEADING, make_env, sway_clip
 from torch.testing import assert_close
 
 from amp_isaac.character.model import Character
+from amp_isaac.cli.compose import compose
 from amp_isaac.engines.contract import at_rest
 from amp_isaac.errors import ConfigError
 from amp_isaac.evaluation.coverage import uncovered
 from amp_isaac.evaluation.metrics import measure
 from amp_isaac.evaluation.rollout import run_episodes
+from amp_isaac.rlgames.plugin import make_agent
 from amp_isaac.tasks.base import Demands
 from amp_isaac.tasks.strike import near_reward
 from amp_isaac.tasks.targets import location_reward
@@ -90,6 +92,16 @@ def test_a_hit_must_be_close_and_fast_and_then_pays_in_full(humanoid):
     assert task.reward(state)[0] == 1
     task.reset(ALL, state)
     assert not task.succeeded(state).any()
+
+
+def test_a_near_miss_counts_only_while_training_is_eased(humanoid):
+    env, task, _ = standing(humanoid, STRIKE)
+    agent = make_agent(env, env.reference, compose([]).train, 0.5, 0.5)
+    assert task.ease == 0  # as in evaluation
+    for progress, counts in ((0, True), (0.6, False)):
+        agent.iterate(progress)
+        task.hit[:] = False
+        assert task._has_hit(torch.full((4,), 0.35), torch.ones(4)).all() == counts
 
 
 def test_the_trunk_or_the_head_on_the_target_fails(humanoid):

@@ -90,7 +90,7 @@ class AmpAgent(A2CAgent):
         noise = start + (end - start) * progress
         fading = max(0, 1 - progress / settings.guide_until)
         self._guidance = settings.guide_weight * fading if self.style_weight else 0.0
-        self.vec_env.env.ends_falls_early = self._guidance > 0
+        self.vec_env.env.ends_falls_early, self.vec_env.env.task.ease = self._guidance > 0, fading
         collector.follow(self.model)
         if not collector.has_rollout:
             collector.collect(noise)

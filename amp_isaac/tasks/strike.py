@@ -20,6 +20,7 @@ HIT_SPEED = 1.5  # m/s
 _NEAR = 1.375  # metres
 _HEIGHTS, _NEAR_DISTANCES = (1.2, 1.4), (0.6, 1.1)
 _FAR_CHANCE = 0.4
+_EASY_RADIUS = 0.2  # metres more
 
 
 def near_reward(hand_distance: Tensor, hand_speed: Tensor) -> Tensor:
@@ -29,6 +30,10 @@ def near_reward(hand_distance: Tensor, hand_speed: Tensor) -> Tensor:
 
 
 class Strike(TargetTask):
+    """A hit by chance is too rare to learn from, and a policy learns to keep away instead. So with
+    `ease` a near miss counts, reaching out pays, and the trunk may come closer.
+    """
+
     def __init__(self, context: TaskContext, max_distance: float) -> None:
         super().__init__(context)
         least = _NEAR_DISTANCES[0]
@@ -48,9 +53,9 @@ class Strike(TargetTask):
     def reward(self, state: State) -> Tensor:
         distance, speed = self._swing(state)
         is_near = self.offset(state).norm(dim=-1) < _NEAR
-        before = torch.where(
-            is_near, near_reward(distance, speed), 0.3 * self.approach_reward(state)
-        )
+        reaching = 0.3 + 0.5 * torch.exp(-3 * distance.square())
+        near = near_reward(distance, speed).lerp(reaching, self.ease)
+        before = torch.where(is_near, near, 0.3 * self.approach_reward(state))
         return before.masked_fill(self._has_hit(distance, speed), 1)
 
     def observe(self, state: State) -> Tensor:
@@ -87,7 +92,7 @@ class Strike(TargetTask):
         )
         arms = rotations.rotate(state.body_quat.index_select(1, bodies), centres)
         gaps = (state.body_pos.index_select(1, bodies) + arms - self.target[:, None]).norm(dim=-1)
-        return (gaps < RADIUS + radii).any(-1)
+        return (gaps < (RADIUS + radii) * (1 - self.ease)).any(-1)
 
     def succeeded(self, state: State) -> Tensor:
         return self.hit
@@ -111,7 +116,8 @@ class Strike(TargetTask):
         return (self.target - hand).norm(dim=-1), speed
 
     def _has_hit(self, distance: Tensor, speed: Tensor) -> Tensor:
-        return self.hit | ((distance < RADIUS) & (speed >= HIT_SPEED))
+        radius, least = RADIUS + _EASY_RADIUS * self.ease, HIT_SPEED * (1 - self.ease / 2)
+        return self.hit | ((distance < radius) & (speed >= least))
 
 
 TASK = Strike

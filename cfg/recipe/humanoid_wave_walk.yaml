@@ -4,11 +4,14 @@ defaults:
 
 character: humanoid
 motion: walk_with_wave
-max_samples: 3000000
+initial_weights: humanoid_heading
+max_samples: 2000000
 task:
   min_speed: 1.0
   max_speed: 1.0
-task_weight: 0.7 # at this speed, standing still earns 0.78 of the task's reward
-style_weight: 0.3
 train:
-  guide_until: 0.4
+  discount: 0.98
+  guide_until: 0.5
+  action_noise: [0.13, 0.08]
+  prior:
+    gradient_penalty: [100, 20]
