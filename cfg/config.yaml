@@ -2,6 +2,7 @@ defaults:
   - _self_
   - task: imitate
   - engine: auto
+  - randomisation: none
   - train: default
   - recipe: null
 
@@ -14,6 +15,7 @@ motion_mapping: null # a mapping file, for what is not worked out rightly from t
 empty_styles: [] # names of more styles to switch to, which have no clips and no style reward
 ground_clips: true # stand each clip on the ground, and pin its planted feet
 ground_bodies: null # bodies that may touch the ground. null: feet, and any that do in a clip
+actor_inputs: full # or onboard: only what a robot's IMU and joint encoders measure
 
 # The reward is task_weight * task + style_weight * style.
 # null: 0.5 each with a goal, the style alone without one, and the task alone for `track`.

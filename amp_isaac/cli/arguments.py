@@ -56,6 +56,10 @@ def parser() -> argparse.ArgumentParser:
     record.add_argument("--loop", action="store_true", help="keep one cycle, as a looping clip")
     record.add_argument("--force", action="store_true", help="replace the output if it exists")
 
+    export = command("export", "export", "write a policy as an ONNX file")
+    export.add_argument("-o", "--output", type=Path, required=True, help="an .onnx file")
+    export.add_argument("--force", action="store_true", help="replace the output if it exists")
+
     report = commands.add_parser("report", help="write one HTML page about runs")
     report.set_defaults(run="report")
     report.add_argument("runs", nargs="+", type=Path, help="run folders, such as runs/walk")

@@ -1,4 +1,4 @@
-"""`train`, `play`, `eval`, `record` and `report`."""
+"""`train`, `play`, `eval`, `record`, `export` and `report`."""
 
 from __future__ import annotations
 
@@ -117,6 +117,14 @@ def record(options: Namespace, overrides: list[str]) -> None:
     else:
         video.write_video(path, env, rollout)
     _log.info("Wrote %s", path)
+
+
+def export(options: Namespace, overrides: list[str]) -> None:
+    from amp_isaac.run import export  # ONNX is slow to import
+
+    path = new_output(options, [".onnx"])
+    gap = export.export(_trained(options.policy, overrides), path)
+    _log.info("Wrote %s. It is within %.1g rad of the torch policy.", path, gap)
 
 
 def report(options: Namespace, more_runs: list[str]) -> None:

@@ -20,7 +20,7 @@ from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
 from amp_isaac.run.config import Config, dotted, simulates_on_gpu
 from amp_isaac.tasks import task_names
 
-_GROUPS = ("task", "engine", "train", "recipe")
+_GROUPS = ("task", "engine", "randomisation", "train", "recipe")
 _WANDB_NAMES = ("wandb_project", "wandb_entity", "wandb_group", "wandb_name")
 TEXT_KEYS = (
     "character",

@@ -12,7 +12,7 @@ from amp_isaac import rotations
 from amp_isaac.character.batch_poses import BatchPoses
 from amp_isaac.engines.base import Engine, EngineSettings
 from amp_isaac.state import Coordinates, State
-from amp_isaac.world.mujoco_model import physics_model
+from amp_isaac.world.mujoco_model import physics_model, varied_fields
 from amp_isaac.world.scene import Scene
 
 _ALL = slice(None)
@@ -32,13 +32,15 @@ class MujocoEngine(Engine):
         character, envs = scene.character, settings.num_envs
         model = physics_model(scene, settings.physics_hz)
         self._batch = Batch(model, envs, min(settings.threads, envs))
+        for name, values in varied_fields(model, scene, envs).items():
+            self._batch.expand(name)[:] = values
         self._qpos, self._qvel, self._ctrl, self._forces = map(
             self._batch.bind, ("qpos", "qvel", "ctrl", "sensordata")
         )
         self._blank = self._batch.state[0].copy()
         self._body_poses = BatchPoses(character)
-        self._stiffness = character.stiffness.numpy()
-        self._lag = character.damping.numpy() / self._stiffness
+        self._stiffness = scene.stiffness(envs).numpy()
+        self._lag = (character.damping / character.stiffness).numpy()
         self._reach = character.torque_limit.numpy() / self._stiffness
         self._clipped = np.zeros(self._ctrl.shape, np.float32)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from amp_isaac.engines.base import Engine, EngineSettings
 from amp_isaac.errors import EngineError
 from amp_isaac.state import Coordinates, State
-from amp_isaac.world.mujoco_model import physics_model
+from amp_isaac.world.mujoco_model import physics_model, varied_fields
 from amp_isaac.world.scene import Scene
 
 try:
@@ -37,15 +37,15 @@ def _clip_targets(
     targets: wp.array2d[float],
     qpos: wp.array2d[float],
     qvel: wp.array2d[float],
-    kp: wp.array[float],
-    kd: wp.array[float],
+    kp: wp.array2d[float],
+    lag: wp.array[float],
     limit: wp.array[float],
     ctrl: wp.array2d[float],
 ) -> None:
     """Clip each target to where the drive, with its damping, is at the torque limit."""
     world, joint = wp.tid()
-    neutral = qpos[world, 7 + joint] + kd[joint] * qvel[world, 6 + joint] / kp[joint]
-    reach = limit[joint] / kp[joint]
+    neutral = qpos[world, 7 + joint] + lag[joint] * qvel[world, 6 + joint]
+    reach = limit[joint] / kp[world, joint]
     ctrl[world, joint] = wp.clamp(targets[world, joint], neutral - reach, neutral + reach)
 
 
@@ -54,14 +54,14 @@ def _read_torque(
     ctrl: wp.array2d[float],
     qpos: wp.array2d[float],
     qvel: wp.array2d[float],
-    kp: wp.array[float],
-    kd: wp.array[float],
+    kp: wp.array2d[float],
+    lag: wp.array[float],
     torque: wp.array2d[float],
 ) -> None:
     """The integrator is implicit, so what it applied follows from the state after the step."""
     world, joint = wp.tid()
     error = ctrl[world, joint] - qpos[world, 7 + joint]
-    torque[world, joint] = kp[joint] * error - kd[joint] * qvel[world, 6 + joint]
+    torque[world, joint] = kp[world, joint] * (error - lag[joint] * qvel[world, 6 + joint])
 
 
 @wp.func
@@ -124,16 +124,20 @@ class WarpEngine(Engine):
         model.opt.iterations = _SOLVER_ITERATIONS  # every world waits for the slowest
 
         with wp.ScopedDevice(str(settings.device)):
-            self._model = mjw.put_model(model)
+            varied = varied_fields(model, scene, envs)
+            self._model = mjw.put_model(model, batch_sizes=dict.fromkeys(varied, envs))
+            for name, values in varied.items():
+                getattr(self._model, name).assign(values.astype("float32"))
             self._model.opt.warn_overflow = False  # reported through `state.broken`
             if settings.device.type == "cuda":  # before CUDA 12.4, a graph cannot hold a loop
                 self._model.opt.graph_conditional = wp.is_conditional_graph_supported()
             self._data = mjw.make_data(
                 model, envs, nconmax=contacts, njmax=_ROWS_PER_CONTACT * contacts + joints
             )
-            self._kp, self._kd, self._limit = (
-                wp.array(gain.cpu().numpy(), dtype=float)
-                for gain in (character.stiffness, character.damping, character.torque_limit)
+            lag = character.damping / character.stiffness
+            self._kp, self._lag, self._limit = (
+                wp.array(gain.numpy(), dtype=float)
+                for gain in (scene.stiffness(envs), lag, character.torque_limit)
             )
             self._targets = wp.zeros((envs, joints), dtype=float)
             self._mask = wp.ones(envs, dtype=wp.bool)
@@ -191,7 +195,7 @@ class WarpEngine(Engine):
 
     def _launch_step(self) -> None:
         data, shape = self._data, self._targets.shape
-        drive = [data.qpos, data.qvel, self._kp, self._kd]
+        drive = [data.qpos, data.qvel, self._kp, self._lag]
         for substep in range(self.settings.substeps):
             wp.launch(_clip_targets, shape, [self._targets, *drive, self._limit, data.ctrl])
             mjw.step(self._model, data)

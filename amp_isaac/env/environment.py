@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 
 from amp_isaac.engines.base import Engine
+from amp_isaac.env.disturbances import Disturbances
 from amp_isaac.env.features import features
 from amp_isaac.env.reference import Reference
+from amp_isaac.env.senses import Senses
 from amp_isaac.env.style_switch import StyleSwitch
 from amp_isaac.errors import ConfigError
 from amp_isaac.motion.styles import style_names
@@ -51,8 +53,10 @@ class Environment:
         episode_seconds: float,
         seed: int,
         ground_bodies: Sequence[str] | None = None,
-        retry_chance: float = 0.0,
         empty_styles: Sequence[str] = (),
+        onboard: bool = False,
+        retry_chance: float = 0.0,
+        training: bool = False,
     ) -> None:
         """Without `ground_bodies`, the feet may touch the ground, and whatever does in a clip.
 
@@ -67,9 +71,11 @@ class Environment:
         self.episode_steps = max(1, round(episode_seconds * CONTROL_HZ))
         self.generator = torch.Generator(self.device).manual_seed(seed)
         library, start = reference.library, torch.zeros(self.num_envs, device=self.device).long()
-        context = TaskContext(character, self.num_envs, self.device, self.generator, library, start)
+        context = TaskContext(character, self.num_envs, self.device, self.generator, library, start, training)
         self.task, self._context = make_task(task, context), context
         self.styles = StyleSwitch(context, style_names(library.clips, empty_styles))
+        self.senses = Senses(context, engine.scene.randomisation, onboard)
+        self._disturbances = Disturbances(engine, context)
         of_clip = [self.styles.names.index(c.style) if c.style else 0 for c in library.clips]
         self._style_of_row = start.new_tensor(of_clip)[library.clip_of_row]
 
@@ -106,7 +112,9 @@ class Environment:
         return self._restart(transition.done, retry), transition
 
     def advance(self, joint_targets: Tensor) -> Transition:
-        self.engine.step(joint_targets)
+        self.senses.last_targets = joint_targets
+        self._disturbances.push()
+        self.engine.step(self._disturbances.delayed(joint_targets))
         state, latest = self.engine.state, self._features()
         broken = state.broken | ~(latest.abs().amax(-1) < _ABSURD)
         latest = torch.where(broken[:, None], self._window[:, -1], latest)
@@ -129,7 +137,7 @@ class Environment:
 
     def snapshot(self) -> dict[str, Tensor]:
         """All that later steps depend on. Of the task, that is its tensor attributes."""
-        goals = {key: getattr(owner, name) for key, owner, name in self._goal_tensors()}
+        goals = {key: getattr(owner, name) for key, owner, name in self._tensors_of_parts()}
         own = {name: getattr(self, name) for name in _EPISODE_TENSORS}
         return {
             **own,
@@ -143,16 +151,16 @@ class Environment:
         self.generator.set_state(snapshot["random"])
         for name in _EPISODE_TENSORS:
             setattr(self, name, snapshot[name].to(self.device))
-        for key, owner, name in self._goal_tensors():
+        for key, owner, name in self._tensors_of_parts():
             setattr(owner, name, snapshot[key].to(getattr(owner, name).device))
 
-    def _goal_tensors(self) -> list[tuple[str, object, str]]:
+    def _tensors_of_parts(self) -> list[tuple[str, object, str]]:
         """The key, the owner and the name of each."""
-        owners = {"task": self.task, "styles": self.styles if len(self.styles.names) > 1 else None}
+        owners = {"task": self.task, "styles": self.styles, "senses": self.senses, "disturbances": self._disturbances}
         return [
             (f"{label}.{name}", owner, name)
             for label, owner in owners.items()
-            for name, value in (vars(owner) if owner else {}).items()
+            for name, value in vars(owner).items()
             if isinstance(value, Tensor)
         ]
 
@@ -166,6 +174,8 @@ class Environment:
         self._age.masked_fill_(mask, 0)
         self._context.start_row.copy_(rows[:, -1])
         self.task.reset(mask, self.engine.state)
+        self.senses.reset(mask, self.engine.state.coordinates.joint_pos)
+        self._disturbances.reset(mask)
         self.styles.reset(mask, self._style_of_row[rows[:, -1]])
         return self._observe()
 
@@ -175,4 +185,4 @@ class Environment:
 
     def _observe(self) -> Tensor:
         goal = self.task.observe(self.engine.state)
-        return torch.cat([self._window[:, -1], goal, self.styles.observe()], -1)
+        return self.senses.observe(self._window[:, -1], goal, self.styles.observe())

@@ -17,7 +17,8 @@ from amp_isaac.character.model import Character
 from amp_isaac.state import Coordinates
 
 # Where these are among the features. The second is -1 for an upright root.
-ROOT_HEIGHT, GRAVITY_UP, ROOT_VELOCITY = 0, 3, slice(4, 7)
+ROOT_HEIGHT, GRAVITY_UP = 0, 3
+ROOT_TILT, ROOT_VELOCITY, ROOT_SPIN = slice(1, 4), slice(4, 7), slice(7, 10)
 
 
 def features(coordinates: Coordinates, key_body_pos: Tensor) -> Tensor:
@@ -66,7 +67,7 @@ def described_features(character: Character) -> list[Feature]:
 
 def columns_of(character: Character, joints: list[int], has_root: bool) -> list[int]:
     """The features of a part of the body. A hand or a foot goes with the last joint before it."""
-    owners: list[int | None] = [None] * (ROOT_VELOCITY.stop + 3)
+    owners: list[int | None] = [None] * ROOT_SPIN.stop
     for body in character.key_bodies:
         path = [joint for up in character.path_to(body) for joint in character.joints_of(up)]
         owners += [path[-1] if path else None] * 3

@@ -21,6 +21,7 @@ from amp_isaac.world.scene import CONTROL_HZ, CONTROL_PERIOD
 EPISODES = 32
 EPISODE_SECONDS = 20.0
 _IN_PLACE = 0.1  # m/s
+_GOING = 0.3  # m/s
 _BEARING_LOAD = 0.1  # of the character's weight
 
 Metrics = Dict[str, Optional[float]]
@@ -97,7 +98,7 @@ def _against_clip(rollout: Rollout, character: Character, clips: Sequence[Clip])
 
 def _against_command(rollout: Rollout, character: Character) -> Metrics:
     if rollout.command is None:
-        return {"distance_m": None, "speed_error_mps": None}
+        return dict.fromkeys(["distance_m", "speed_error_mps", "cost_of_transport"])
     moves = centre_of_mass(character, rollout.body_pos, rollout.body_quat)[..., :2].diff(dim=0)
     command, alive = rollout.command[1:], rollout.alive[1:]
     along = (moves * torch.nn.functional.normalize(command, dim=-1)).sum(-1)
@@ -105,7 +106,13 @@ def _against_command(rollout: Rollout, character: Character) -> Metrics:
     if len(moves) >= CONTROL_HZ:
         gap = (moves / CONTROL_PERIOD - command).unfold(0, CONTROL_HZ, 1).mean(-1)
         error = _mean(gap.norm(dim=-1), alive[CONTROL_HZ - 1 :])
-    return {"distance_m": float(along[alive].sum()) / alive.shape[1], "speed_error_mps": error}
+    going = alive & (command.norm(dim=-1) > _GOING)
+    carried = float(moves.norm(dim=-1)[going].sum() * 9.81 * character.body_mass.sum())
+    return {
+        "distance_m": float(along[alive].sum()) / alive.shape[1],
+        "speed_error_mps": error,
+        "cost_of_transport": float(rollout.work[1:][going].sum()) / carried if carried else None,
+    }
 
 
 def _hand_raised(rollout: Rollout, character: Character) -> float | None:

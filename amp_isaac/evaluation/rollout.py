@@ -28,6 +28,7 @@ class Rollout:
     body_quat: Tensor
     ground_force: Tensor
     over_torque: Tensor  # share of the step's joint-steps more than 5% past their limit
+    work: Tensor  # joules that the drives put in
     task_reward: Tensor
     markers: Tensor
     command: Tensor | None
@@ -42,10 +43,11 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Rollout:
     state, steps = env.engine.state, []
     alive = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
     for _ in range(env.episode_steps):
-        command = env.task.command()
+        command, angles = env.task.command(), state.coordinates.joint_pos.clone()
         transition = env.advance(policy(observation))
         observation, alive = transition.observation, alive & ~transition.failed
         over = state.joint_torque.abs() > 1.05 * env.character.torque_limit
+        turned = (state.coordinates.joint_pos - angles)[:, None]
         step = {
             "alive": alive,
             "coordinates": state.coordinates.pack(),
@@ -53,6 +55,7 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Rollout:
             "body_quat": state.body_quat,
             "ground_force": state.ground_force,
             "over_torque": over.float().mean((1, 2)),
+            "work": (state.joint_torque * turned).clamp(min=0).mean(1).sum(-1),
             "task_reward": transition.task_reward,
             "markers": env.task.markers(state),
             "style": transition.style,

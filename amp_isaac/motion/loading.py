@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from amp_isaac import files
 from amp_isaac.character import mirror
 from amp_isaac.character.limbs import limbs_of
 from amp_isaac.character.model import Character, load_character
@@ -33,6 +34,8 @@ def load_clips(
     motion: str, character: Character, ground: bool = True, options: ClipOptions = _AS_IT_IS
 ) -> list[Clip]:
     """Load a named clip, a file, a folder or a set. `mirror` adds each clip's mirror image."""
+    if f"{character.name}_{motion}" in files.bundled(files.MOTIONS, ".npz"):
+        motion = f"{character.name}_{motion}"  # so `walk` is each bundled character's own
     entries, repaired, weights = entries_of(motion, options), [], []
     for entry in entries:
         imported = import_file(entry.path, character, entry.options)

@@ -21,6 +21,7 @@ from amp_isaac.rlgames.config import TrainConfig
 from amp_isaac.rlgames.muon import Muon
 from amp_isaac.rlgames.overlap import SideBySide
 from amp_isaac.rlgames.priors import Priors
+from amp_isaac.rlgames.privileged import blind_actor
 
 _MOST_STALE_WEIGHT = 2.0  # of a sample that an older policy drew
 
@@ -62,6 +63,7 @@ class AmpAgent(A2CAgent):
             self.batch_size, self.minibatch_size, False, False, self.device, 1
         )
         network = self.model.a2c_network
+        blind_actor(network, self.vec_env.env.senses.privileged)
         network.sigma.requires_grad_(False)  # rl-games ignores `learn_sigma`
         network.mu.bias.data.copy_(reference.mean_pose())
         network.actor_mlp, network.critic_mlp = (

@@ -17,6 +17,7 @@ from amp_isaac.env.reference import Reference
 from amp_isaac.rlgames.agent import AmpAgent
 from amp_isaac.rlgames.config import TrainConfig, rl_games_params
 from amp_isaac.rlgames.player import AmpPlayer
+from amp_isaac.rlgames.privileged import blind_actor
 from amp_isaac.rlgames.vecenv import AmpVecEnv
 
 
@@ -46,6 +47,7 @@ def make_agent(
 def make_player(env: Environment, config: TrainConfig, device: torch.device) -> AmpPlayer:
     with _runner(env, config, device) as runner:
         player: AmpPlayer = runner.create_player()
+    blind_actor(player.model.a2c_network, env.senses.privileged)
     return player
 
 

@@ -17,6 +17,7 @@ from amp_isaac.engines.base import EngineSettings
 from amp_isaac.errors import EngineError, require, require_positive
 from amp_isaac.rlgames.config import TrainConfig
 from amp_isaac.tasks import task_class
+from amp_isaac.world.randomisation import Randomisation
 from amp_isaac.world.scene import CONTROL_HZ
 
 _log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ class Config:
     empty_styles: List[str]
     ground_clips: bool
     ground_bodies: Optional[List[str]]
+    actor_inputs: str
     task_weight: Optional[float]
     style_weight: Optional[float]
     max_samples: Optional[int]
@@ -70,10 +72,13 @@ class Config:
     wandb_tags: List[str]
     task: Dict[str, Any]
     engine: EngineConfig
+    randomisation: Randomisation
     train: TrainConfig
 
     def __post_init__(self) -> None:
         require_positive(self, "", "max_samples", "max_iterations", "num_envs", "num_threads")
+        inputs = self.actor_inputs
+        require(inputs in ("full", "onboard"), "actor_inputs", inputs, "full or onboard")
         alone = not (self.initial_weights and self.checkpoint)
         require(alone, "initial_weights", self.initial_weights, "given without checkpoint=")
         require(0 <= self.seed < 2**63, "seed", self.seed, "zero or more")

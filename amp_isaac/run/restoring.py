@@ -70,7 +70,8 @@ def _is_same_run(setup: Setup) -> bool:
     same_devices = all(
         then[key].split(":")[0] == now[key].split(":")[0] for key in ("sim_device", "rl_device")
     )
-    return same_devices and setup.is_unchanged() and all(then[k] == now[k] for k in _RANK_KEYS)
+    keys = [*_RANK_KEYS, *(key for key in now if key.startswith("randomisation."))]
+    return same_devices and setup.is_unchanged() and all(then.get(k) == now[k] for k in keys)
 
 
 def take_weights(agent: AmpAgent, setup: Setup, policy: str) -> None:
@@ -81,6 +82,12 @@ def take_weights(agent: AmpAgent, setup: Setup, policy: str) -> None:
     weights, shared = dict(checkpoint.model), len(described_features(character))
     with fitting_weights():
         tasks = checkpoint.config["task"]["name"], setup.config.task["name"]
+        inputs = {checkpoint.config.get("actor_inputs", "full"), setup.config.actor_inputs}
+        if "onboard" in inputs and (len(inputs) > 1 or tasks[0] != tasks[1]):
+            raise CheckpointError(
+                f"initial_weights={policy}: with actor_inputs=onboard, both runs need it, and "
+                "the same task"
+            )
         if all(name in task_names() and task_class(name).observes_a_way for name in tasks):
             shared += _WAY_INPUTS
         for name, own in agent.model.state_dict().items():

@@ -122,8 +122,7 @@ class Setup:
         else:
             engines = [self._engine(count, watched) for count in counts]
         evaluation = self._environment(engines[1], metrics.EPISODE_SECONDS, SEED)
-        seconds, retry_chance = config.train.episode_seconds, config.train.retry_chance
-        training = self._environment(engines[0], seconds, seed, retry_chance)
+        training = self._environment(engines[0], config.train.episode_seconds, seed, training=True)
         if config.train.compile_features:
             training.features_of = compiled_features()
         return training, evaluation
@@ -135,14 +134,24 @@ class Setup:
                 "Isaac Gym's viewer needs a display. To train without, add --headless"
             )
         settings = config.engine_settings(num_envs, graphics=watched)
-        return engine_class(config.engine.name)(Scene(self.character), settings)
+        return engine_class(config.engine.name)(Scene(self.character, config.randomisation), settings)
 
     def _environment(
-        self, engine: Engine, seconds: float, seed: int, retry_chance: float = 0.0
+        self, engine: Engine, seconds: float, seed: int, training: bool = False
     ) -> Environment:
         config, reference = self.config, self.reference(self.config.sim_device)
-        options = config.ground_bodies, retry_chance, config.empty_styles
-        return Environment(engine, reference, config.task, seconds, seed, *options)
+        return Environment(
+            engine,
+            reference,
+            config.task,
+            seconds,
+            seed,
+            config.ground_bodies,
+            config.empty_styles,
+            onboard=config.actor_inputs == "onboard",
+            retry_chance=config.train.retry_chance if training else 0.0,
+            training=training,
+        )
 
     def policy(self, env: Environment) -> Policy:
         """The checkpoint's mean actions."""

@@ -22,6 +22,7 @@ class TaskContext:
     generator: torch.Generator
     library: MotionLibrary
     start_row: Tensor  # [envs]: the library's row that each episode began in
+    training: bool = False
 
     def zeros(self, *shape: int) -> Tensor:
         """[envs, *shape]."""
@@ -55,6 +56,7 @@ class Task(ABC):
     default_weights: ClassVar[tuple[float, float]] = (0.5, 0.5)  # of the task, and of the style
     # Its goal begins with a direction and how fast or far to go, so weights carry over.
     observes_a_way: ClassVar[bool] = False
+    goal_names: ClassVar[tuple[str, ...]] = ()  # of what `observe` gives, for an export
     ease = 0.0  # in training it falls from 1 to 0 with the guide, for a task that starts easier
     steered = False  # a user has taken over, so goals should no longer change by themselves
 

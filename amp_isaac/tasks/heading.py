@@ -29,6 +29,7 @@ def heading_reward(speed: Tensor, target: Tensor) -> Tensor:
 
 class Heading(Task):
     observes_a_way = True
+    goal_names = ("direction (forward)", "direction (left)", "speed [m/s]")
 
     def __init__(self, context: TaskContext, min_speed: float, max_speed: float) -> None:
         super().__init__(context)

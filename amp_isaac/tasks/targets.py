@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -42,6 +43,7 @@ class TargetTask(Task):
     """It has a `target` [envs, 3] in the world."""
 
     observes_a_way = True
+    goal_names: ClassVar[tuple[str, ...]] = ("way (forward)", "way (left)", "distance [m]")
 
     def __init__(self, context: TaskContext) -> None:
         super().__init__(context)

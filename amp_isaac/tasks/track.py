@@ -27,6 +27,7 @@ class Track(Task):
     """Errors are in the heading frame, as the policy sees neither its place nor its heading."""
 
     default_weights = (1.0, 0.0)
+    goal_names = ("phase (cosine)", "phase (sine)")
 
     def __init__(self, context: TaskContext) -> None:
         super().__init__(context)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mujoco
+import numpy as np
 
 from amp_isaac.world.scene import GROUND, Scene
 
@@ -39,3 +40,24 @@ def physics_model(scene: Scene, physics_hz: int) -> mujoco.MjModel:
     model.jnt_stiffness[:] = 0
     model.jnt_actfrclimited[:] = False
     return model
+
+
+def varied_fields(model: mujoco.MjModel, scene: Scene, count: int) -> dict[str, np.ndarray]:
+    """The model's fields that differ between worlds, as [count, ...]."""
+    settings, fields = scene.randomisation, {}
+    friction, added_mass, gain, _ = (x.numpy() for x in settings.variation(count))
+
+    def varied(name: str) -> np.ndarray:
+        fields[name] = np.repeat(getattr(model, name)[None], count, 0)
+        return fields[name]
+
+    if settings.friction:
+        varied("geom_friction")[..., 0] = friction[:, None]
+    if settings.added_mass:
+        varied("body_mass")[:, 1] += added_mass
+        varied("body_subtreemass")[:, :2] += added_mass[:, None]
+    if settings.gains:
+        varied("actuator_gainprm")[:] *= gain[:, None, None]
+        varied("actuator_biasprm")[:] *= gain[:, None, None]
+        varied("dof_damping")[:] *= gain[:, None]
+    return fields

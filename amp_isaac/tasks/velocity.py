@@ -1,0 +1,109 @@
+"""Follow a joystick: a velocity ahead, one to the left, and a rate of turn."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from amp_isaac import rotations
+from amp_isaac.errors import require
+from amp_isaac.state import State
+from amp_isaac.tasks.base import Demands, Task, TaskContext
+from amp_isaac.tasks.targets import in_heading_frame
+from amp_isaac.world.scene import CONTROL_PERIOD
+
+_HOLD_SECONDS = 10.0
+# Even draws never ask for these, and a user often does.
+_STAND_CHANCE, _STRAIGHT_CHANCE = 0.1, 0.25
+_STEERING_SPEED, _STEERING_TURN = 0.25, 0.4
+
+
+def velocity_reward(error: Tensor) -> Tensor:
+    """`error` is [..., 3], as a command."""
+    squares = error.square() / 0.25
+    return 0.75 * torch.exp(-squares[..., :2].sum(-1)) + 0.25 * torch.exp(-squares[..., 2])
+
+
+class Velocity(Task):
+    default_weights = (0.3, 0.7)
+    goal_names = ("command (forward) [m/s]", "command (left) [m/s]", "command (yaw) [rad/s]")
+
+    def __init__(
+        self,
+        context: TaskContext,
+        min_speed: float,
+        max_speed: float,
+        max_sideways: float,
+        max_turn: float,
+    ) -> None:
+        super().__init__(context)
+        require(abs(max_speed) < math.inf, "task.max_speed", max_speed, "finite")
+        require(-math.inf < min_speed <= max_speed, "task.min_speed", min_speed, "up to max_speed")
+        for key, most in (("max_sideways", max_sideways), ("max_turn", max_turn)):
+            require(0 <= most < math.inf, f"task.{key}", most, "zero or more")
+        self._spans = [(min_speed, max_speed), (-max_sideways, max_sideways), (-max_turn, max_turn)]
+        self.wanted, self._countdown = context.zeros(3), context.zeros()
+        self._place, self._yaw = context.zeros(2), context.zeros()
+
+    def reward(self, state: State) -> Tensor:
+        """Of the root's mean velocity over the step."""
+        root = state.coordinates
+        move = in_heading_frame(root.root_pos[:, :2] - self._place, state)
+        turn = (rotations.yaw(root.root_quat) - self._yaw + math.pi) % math.tau - math.pi
+        return velocity_reward(torch.cat([move, turn[:, None]], -1) / CONTROL_PERIOD - self.wanted)
+
+    def observe(self, state: State) -> Tensor:
+        return self.wanted
+
+    def reset(self, mask: Tensor, state: State) -> None:
+        self._note(state)
+        self._draw(mask)
+
+    def advance(self, state: State) -> None:
+        self._note(state)
+        if not self.steered:
+            self._countdown = self._countdown - CONTROL_PERIOD
+            self._draw(self._countdown <= 0)
+
+    def steer(self, ahead: int, left: int, state: State) -> str:
+        """In whole steps, so that the keys can come to a stand."""
+        speed, _, turn = self.wanted[0].tolist()
+        speed = _STEERING_SPEED * (round(speed / _STEERING_SPEED) + ahead)
+        turn = _STEERING_TURN * (round(turn / _STEERING_TURN) + left)
+        limits = self.wanted.new_tensor(self._spans).T
+        self.wanted[:] = self.wanted.new_tensor([speed, 0, turn]).clamp(*limits)
+        return "{0:.2f} m/s, turning at {2:.1f} rad/s".format(*self.wanted[0].tolist())
+
+    def demands(self) -> Demands:
+        (slowest, fastest), _, (_, turn) = self._spans
+        return Demands(max(slowest, -fastest, 0), max(fastest, -slowest), turn)
+
+    def command(self) -> Tensor:
+        level = pad(self.wanted[:, :2], (0, 1))
+        return rotations.rotate(rotations.from_yaw(self._yaw), level)[:, :2]
+
+    def markers(self, state: State) -> Tensor:
+        """Dots along the next 0.8 s of the commanded path."""
+        seconds = torch.linspace(0.2, 0.8, 4, device=self.context.device)
+        chords = seconds[:, None] * pad(self.command(), (0, 1))[:, None]
+        bent = rotations.rotate(rotations.from_yaw(self.wanted[:, 2:] * seconds / 2), chords)
+        return pad(self._place, (0, 1))[:, None] + bent
+
+    def _note(self, state: State) -> None:
+        self._place = state.coordinates.root_pos[:, :2].clone()
+        self._yaw = rotations.yaw(state.coordinates.root_quat)
+
+    def _draw(self, mask: Tensor) -> None:
+        uniform = self.context.uniform
+        wanted = torch.stack([uniform(*span) for span in self._spans], -1)
+        if self.context.training:
+            wanted[:, 1:] *= uniform()[:, None] > _STRAIGHT_CHANCE
+            wanted *= uniform()[:, None] > _STAND_CHANCE
+        self.wanted = torch.where(mask[:, None], wanted, self.wanted)
+        self._countdown = self._countdown.masked_fill(mask, _HOLD_SECONDS)
+
+
+TASK = Velocity

@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - override /task: location
+
+character: trex
+motion: trex_gaits
+initial_weights: trex_walk
+max_samples: 4000000
+train:
+  discount: 0.98
+  target_kl: 0.04
+  guide_weight: 0
+  action_noise: [0.13, 0.08]
+  prior:
+    gradient_penalty: [200, 20]

@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /task: imitate
+
+character: trex
+motion: trex_walk
+max_samples: 2000000
