@@ -48,17 +48,21 @@ class State:
     coordinates: Coordinates
     body_pos: Tensor  # [envs, bodies, 3]
     body_quat: Tensor  # [envs, bodies, 4]
+    props: Tensor  # [envs, props, 13], laid out as in `amp_isaac.world.props`
     # The rest describe the last control step, and are zero after `set_state`.
     ground_force: Tensor  # [envs, bodies]: upward force of the ground in the last physics step
     joint_torque: Tensor  # [envs, physics steps, joints]: what the drives applied
     broken: Tensor  # [envs], bool: the world diverged or ran out of contact space
 
     @staticmethod
-    def zeros(envs: int, bodies: int, joints: int, substeps: int, device: torch.device) -> State:
+    def zeros(
+        envs: int, bodies: int, joints: int, props: int, substeps: int, device: torch.device
+    ) -> State:
         return State(
             coordinates=Coordinates.unpack(torch.zeros(envs, 13 + 2 * joints, device=device)),
             body_pos=torch.zeros(envs, bodies, 3, device=device),
             body_quat=torch.zeros(envs, bodies, 4, device=device),
+            props=torch.zeros(envs, props, 13, device=device),
             ground_force=torch.zeros(envs, bodies, device=device),
             joint_torque=torch.zeros(envs, substeps, joints, device=device),
             broken=torch.zeros(envs, dtype=torch.bool, device=device),

@@ -15,6 +15,8 @@ motion_mapping: null # a mapping file, for what is not worked out rightly from t
 empty_styles: [] # names of more styles to switch to, which have no clips and no style reward
 ground_clips: true # stand each clip on the ground, and pin its planted feet
 ground_bodies: null # bodies that may touch the ground. null: feet, and any that do in a clip
+acrobatic: null # take the defaults of acrobatic.yaml. null: if a clip turns over or spins, with no goal
+damping_factor: 1.0 # on the damping of every drive
 actor_inputs: full # or onboard: only what a robot's IMU and joint encoders measure
 
 # The reward is task_weight * task + style_weight * style.

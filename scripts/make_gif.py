@@ -27,7 +27,9 @@ def main() -> None:
         inputs = []
         for index, policy in enumerate(options.policies):
             video = f"{folder}/{index}.mp4"
-            if amp_isaac(["record", *shlex.split(policy), "-o", video, "--seconds", options.seconds]):
+            if amp_isaac(
+                ["record", *shlex.split(policy), "-o", video, "--seconds", options.seconds]
+            ):
                 raise SystemExit(1)
             inputs += ["-i", video]
         stack = f"hstack={len(options.policies)}," if len(options.policies) > 1 else ""

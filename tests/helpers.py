@@ -14,13 +14,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from amp_isaac import rotations
 from amp_isaac.engines import engine_class, engine_names
 from amp_isaac.engines.base import EngineSettings
-from amp_isaac.engines.contract import WORLDS, Rig
+from amp_isaac.engines.contract.rig import WORLDS, Rig
 from amp_isaac.env.environment import Environment
 from amp_isaac.env.reference import Reference
 from amp_isaac.motion.clip import Clip
 from amp_isaac.motion.loading import import_file
 from amp_isaac.motion.options import ClipOptions
 from amp_isaac.motion.sets import entries_of
+from amp_isaac.tasks import task_class
+from amp_isaac.world.randomisation import Randomisation
 from amp_isaac.world.scene import Scene
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -70,9 +72,9 @@ def settings_for(engine, num_envs):
     return EngineSettings(num_envs, device, engine.default_physics_hz, threads=2)
 
 
-def make_engine(character, name="mujoco", num_envs=4):
+def make_engine(character, name="mujoco", num_envs=4, **scene):
     engine = engine_class(name)
-    return engine(Scene(character), settings_for(engine, num_envs))
+    return engine(Scene(character, **scene), settings_for(engine, num_envs))
 
 
 def make_rig(rig, name):
@@ -81,7 +83,16 @@ def make_rig(rig, name):
 
 
 def make_env(character, clips=None, engine="mujoco", num_envs=4, task=None, window=2, **options):
-    simulator = make_engine(character, engine, num_envs)
+    kind = task_class(task["name"] if task else "imitate")
+    randomisation = options.pop("randomisation", Randomisation())
+    simulator = make_engine(
+        character,
+        engine,
+        num_envs,
+        randomisation=randomisation,
+        props=kind.props,
+        terrain=kind.terrain(),
+    )
     reference = Reference(
         clips or [sway_clip(character)], character, window, simulator.settings.device
     )

@@ -9,7 +9,7 @@ from helpers import ENGINES, make_engine
 
 from amp_isaac.cli import bench
 from amp_isaac.cli.compose import compose_new_run
-from amp_isaac.engines.contract import at_rest
+from amp_isaac.engines.contract.rig import at_rest
 
 TINY = ["num_envs=4", "num_threads=1"]
 

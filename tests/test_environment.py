@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms
 from amp_isaac.cli.compose import compose
-from amp_isaac.engines.contract import at_rest, random_coordinates
+from amp_isaac.engines.contract.rig import at_rest, random_coordinates
 from amp_isaac.env.features import compiled_features, described_features, features
 from amp_isaac.env.reference import Reference
 from amp_isaac.motion.clip import Clip

@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from amp_isaac.character.model import Character
 from amp_isaac.cli.compose import compose
-from amp_isaac.engines.contract import at_rest
+from amp_isaac.engines.contract.rig import at_rest
 from amp_isaac.errors import ConfigError
 from amp_isaac.evaluation.coverage import uncovered
 from amp_isaac.evaluation.metrics import measure

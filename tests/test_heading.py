@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import body_poses
-from amp_isaac.engines.contract import at_rest
+from amp_isaac.engines.contract.rig import at_rest
 from amp_isaac.state import State
 from amp_isaac.tasks import TaskContext
 from amp_isaac.tasks.heading import Heading, heading_reward
@@ -18,7 +18,7 @@ def standing(character, count, x=0.0, y=0.0, yaw=0.0):
     c = at_rest(character, count, 0.9)
     c.root_pos[:, :2] = tensor([x, y])
     c.root_quat.copy_(rotations.from_yaw(tensor(yaw)))
-    return State(c, *body_poses(character, c.root_pos, c.root_quat, c.joint_pos), None, None, None)
+    return State(c, *body_poses(character, c.root_pos, c.root_quat, c.joint_pos), *[None] * 4)
 
 
 def started(character, count):

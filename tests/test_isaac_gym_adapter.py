@@ -19,7 +19,8 @@ from helpers import ROOT, make_engine, make_env, make_rig
 from amp_isaac.character.model import Character, compile_model
 from amp_isaac.engines import engine_class
 from amp_isaac.engines.base import EngineSettings
-from amp_isaac.engines.contract import CHECKS, random_coordinates
+from amp_isaac.engines.contract import CHECKS
+from amp_isaac.engines.contract.rig import random_coordinates
 from amp_isaac.errors import EngineError
 
 pytestmark = pytest.mark.isaac_gym
@@ -64,10 +65,11 @@ def shapes_and_masses_are_where_the_model_has_them(rig):
         assert found[0][1] == found[1][1]
 
 
+PLAIN_RIGS = ("lopsided", "humanoid")
 OWN_CHECKS = [drives_are_bound_by_name, shapes_and_masses_are_where_the_model_has_them]
 
 
-@pytest.mark.parametrize(("rig_name", "check"), list(itertools.product(CHECKS, OWN_CHECKS)))
+@pytest.mark.parametrize(("rig_name", "check"), list(itertools.product(PLAIN_RIGS, OWN_CHECKS)))
 def test_isaac_gym_is_given_the_same_character(rig_name, check):
     check(make_rig(rig_name, "isaac_gym"))
 
@@ -92,8 +94,15 @@ CONVERSIONS = [
     ("engine", " + to_origin", ""),
     ("engine", "self._link_of_body).clamp", "self._link_of_body.sort()[0]).clamp"),
     ("engine", " * (low > 0)", ""),
-    ("engine", ".int().contiguous()", ".contiguous()"),
-    ("engine", " + self.simulation.origins", ""),
+    ("engine", "device)).int()", "device))"),
+    ("engine", "worlds * each + ", "worlds + "),
+    ("engine", "state.props[..., POSITION] -= origins[:, None]", ""),
+    ("engine", "self._props[..., ROTATION].roll(1, -1)", "self._props[..., ROTATION]"),
+    ("engine", "[..., ROTATION].roll(-1, -1)", "[..., ROTATION]"),
+    ("engine", " - self._terrain.level(points)", ""),
+    ("simulation", "0 if scene.terrain else _SPACING", "_SPACING"),
+    ("simulation", "surroundings.shape_friction(self._scene, friction)", "friction"),
+    ("engine", "c.root_pos + self.simulation.origins", "c.root_pos"),
     ("engine", "c.root_quat.roll(-1, -1)", "c.root_quat"),
     ("engine", " + self._swing(c.root_quat, c.root_ang_vel)", ""),
     ("engine", "self._to_dofs(c.joint_pos - ", "(c.joint_pos - "),
@@ -112,7 +121,7 @@ def run_every_check():
     for name, checks in CHECKS.items():
         sys.modules["isaacgym.gymapi"].new_process()
         rig = make_rig(name, "isaac_gym")
-        for check in [*OWN_CHECKS, *checks]:
+        for check in [*OWN_CHECKS * (name in PLAIN_RIGS), *checks]:
             torch.manual_seed(0)
             check(rig)
 

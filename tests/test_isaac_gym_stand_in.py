@@ -10,7 +10,7 @@ import pytest
 import torch
 from helpers import STAND_IN, make_engine
 
-from amp_isaac.engines.contract import at_rest
+from amp_isaac.engines.contract.rig import at_rest
 
 pytestmark = pytest.mark.isaac_gym
 

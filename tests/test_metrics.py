@@ -36,6 +36,8 @@ def replay(character, clip, steps=120, starts=(0.0, 0.7)):
         command=None,
         style=torch.zeros(shape, dtype=torch.long),
         succeeded=None,
+        work=torch.full(shape, 2.0),
+        props=torch.zeros(*shape, 0, 13),
     )
 
 

@@ -5,7 +5,7 @@ import torch
 from helpers import HEADING, SyncCounter, make_engine, make_env
 from torch.testing import assert_close
 
-from amp_isaac.engines.contract import at_rest
+from amp_isaac.engines.contract.rig import at_rest
 
 wp = pytest.importorskip("warp")
 mujoco_warp = pytest.importorskip("amp_isaac.engines.mujoco_warp")

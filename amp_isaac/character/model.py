@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -87,6 +87,11 @@ class Character:
 
     def to(self, device: torch.device | str) -> Character:
         return Character(self.source, device)
+
+    def damped(self, factor: float) -> Character:
+        """With the damping of every drive multiplied."""
+        drives = {k: {**v, "damping": factor * v["damping"]} for k, v in self.source.drives.items()}
+        return Character(replace(self.source, drives=drives))
 
     def bodies(self, names: list[str]) -> list[int]:
         for name in names:

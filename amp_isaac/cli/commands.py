@@ -12,7 +12,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from amp_isaac import ranks
-from amp_isaac.cli.compose import compose, compose_new_run, given, typed_keys
+from amp_isaac.cli.acrobatic import new_run
+from amp_isaac.cli.compose import compose, given, typed_keys
 from amp_isaac.cli.motion import WRITERS
 from amp_isaac.cli.multirun import multirun
 from amp_isaac.cli.outputs import new_output
@@ -56,7 +57,7 @@ def train(options: Namespace, overrides: list[str]) -> int:
             "multi_gpu=True needs a process for each GPU: torchrun --nproc_per_node=N train.py ..."
         )
     if not launch.checkpoint:
-        return training.train(Setup(compose_new_run(overrides)))
+        return training.train(new_run(overrides))
     path = find_checkpoint(launch.checkpoint)
     checkpoint = load_checkpoint(path)
     if given(overrides, "max_samples") or given(overrides, "max_iterations"):

@@ -40,7 +40,7 @@ def _check_contract(engine: str, overrides: Sequence[str]) -> int:
     config, failed = resolve(compose(overrides)), False
     for rig in CHECKS:
         print(
-            f"The contract on {config.engine.name} ({config.sim_device}), with the {rig} model:",
+            f"The contract on {config.engine.name} ({config.sim_device}), in the {rig} scene:",
             flush=True,
         )
         command = [sys.executable, "-m", "amp_isaac", "doctor", "--engine", engine, "--rig", rig]
@@ -57,7 +57,8 @@ def _check_rig(name: str, overrides: Sequence[str]) -> int:
 
     from amp_isaac.cli.compose import compose
     from amp_isaac.engines import engine_class
-    from amp_isaac.engines.contract import CHECKS, WORLDS, Rig
+    from amp_isaac.engines.contract import CHECKS
+    from amp_isaac.engines.contract.rig import WORLDS, Rig
     from amp_isaac.run.config import resolve
 
     config = resolve(compose(overrides))

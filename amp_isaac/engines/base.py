@@ -54,15 +54,23 @@ class Engine(ABC):
         """For benchmarks: one control period of the simulator alone. `state` is not updated."""
 
     @abstractmethod
-    def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
-        """Restart the worlds in `mask` [envs], whatever they held, from `coordinates`."""
+    def set_state(
+        self, mask: Tensor, coordinates: Coordinates, props: Tensor | None = None
+    ) -> None:
+        """Restart the worlds in `mask` [envs], whatever they held, from `coordinates`.
+
+        Without `props` [envs, props, 13], those stay as they are.
+        """
 
     def snapshot(self) -> Tensor:
         """Every world's state. An engine that can add its solver's own makes a resume exact."""
-        return self.state.coordinates.pack()
+        return torch.cat([self.state.coordinates.pack(), self.state.props.flatten(1)], -1)
 
     def restore(self, snapshot: Tensor) -> None:
-        self.set_state(torch.ones_like(self.state.broken), Coordinates.unpack(snapshot))
+        like = self.state.props
+        own, props = snapshot.tensor_split([snapshot.shape[1] - like[0].numel()], -1)
+        everywhere = torch.ones_like(self.state.broken)
+        self.set_state(everywhere, Coordinates.unpack(own), props.reshape(like.shape))
 
     @abstractmethod
     def close(self) -> None:

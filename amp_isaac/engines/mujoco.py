@@ -13,6 +13,7 @@ from amp_isaac.character.batch_poses import BatchPoses
 from amp_isaac.engines.base import Engine, EngineSettings
 from amp_isaac.state import Coordinates, State
 from amp_isaac.world.mujoco_model import physics_model, varied_fields
+from amp_isaac.world.props import ROTATION, SPIN
 from amp_isaac.world.scene import Scene
 
 _ALL = slice(None)
@@ -37,6 +38,9 @@ class MujocoEngine(Engine):
         self._qpos, self._qvel, self._ctrl, self._forces = map(
             self._batch.bind, ("qpos", "qvel", "ctrl", "sensordata")
         )
+        bodies, joints, props = len(character.body_names), model.nu, len(scene.props)
+        self._qpos, self._prop_qpos = np.split(self._qpos, [7 + joints], -1)
+        self._qvel, self._prop_qvel = np.split(self._qvel, [6 + joints], -1)
         self._blank = self._batch.state[0].copy()
         self._body_poses = BatchPoses(character)
         self._stiffness = scene.stiffness(envs).numpy()
@@ -44,8 +48,7 @@ class MujocoEngine(Engine):
         self._reach = character.torque_limit.numpy() / self._stiffness
         self._clipped = np.zeros(self._ctrl.shape, np.float32)
 
-        bodies, joints = len(character.body_names), len(character.joint_names)
-        self.state = State.zeros(envs, bodies, joints, settings.substeps, settings.device)
+        self.state = State.zeros(envs, bodies, joints, props, settings.substeps, settings.device)
         self._read_poses()
 
     def step(self, joint_targets: Tensor) -> None:
@@ -71,7 +74,9 @@ class MujocoEngine(Engine):
     def bare_step(self) -> None:
         self._batch.step(nstep=self.settings.substeps)
 
-    def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
+    def set_state(
+        self, mask: Tensor, coordinates: Coordinates, props: Tensor | None = None
+    ) -> None:
         ids = np.flatnonzero(mask.numpy())
         if not len(ids):
             return
@@ -83,6 +88,13 @@ class MujocoEngine(Engine):
         self._batch.state[ids], self._batch.warning[ids] = self._blank, 0
         self._qpos[ids] = np.concatenate([root_pos, root_quat, joint_pos], -1)
         self._qvel[ids] = np.concatenate([root_vel, spin, joint_vel], -1)
+        if self.scene.props:
+            rows = (self.state.props if props is None else props).numpy()[ids]
+            rows[..., SPIN] = np.einsum(
+                "npij,npi->npj", _axes(rows[..., ROTATION]), rows[..., SPIN]
+            )
+            self._prop_qpos[ids] = rows[..., :7].reshape(len(ids), -1)
+            self._prop_qvel[ids] = rows[..., 7:].reshape(len(ids), -1)
         self._read_poses(ids)
         for tensor in (self.state.ground_force, self.state.joint_torque, self.state.broken):
             tensor.numpy()[ids] = 0
@@ -107,6 +119,16 @@ class MujocoEngine(Engine):
         outputs = (*state.coordinates.tensors(), state.body_pos, state.body_quat)
         for tensor, source in zip(outputs, (*pose, qvel[:, :3], spin, qvel[:, 6:], *bodies)):
             tensor.numpy()[ids] = source
+        if self.scene.props:
+            parts = (
+                x[ids].reshape(len(qpos), len(self.scene.props), -1)
+                for x in (self._prop_qpos, self._prop_qvel)
+            )
+            rows = np.concatenate(list(parts), -1, dtype=np.float32)
+            rows[..., SPIN] = np.einsum(
+                "npij,npj->npi", _axes(rows[..., ROTATION]), rows[..., SPIN]
+            )
+            state.props.numpy()[ids] = rows
 
 
 def _axes(quat: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ step neither copies state nor waits for the device.
 """
 # Warp reads the annotations of kernels when it compiles them, so they are not postponed here.
 
-from typing import Any, Callable
+from typing import Any, Callable, Optional
 
 from torch import Tensor
 
@@ -95,10 +95,10 @@ def _write_state(
     world = wp.tid()
     if not mask[world]:
         return
-    nq = qpos.shape[1]
+    nq = 7 + torque.shape[2]
     for i in range(nq):
         qpos[world, i] = packed[world, i]
-    for i in range(qvel.shape[1]):
+    for i in range(nq - 1):
         qvel[world, i] = packed[world, nq + i]
     spin = wp.vec3(qvel[world, 3], qvel[world, 4], qvel[world, 5])
     spin = wp.quat_rotate_inv(_root_quat(packed, world), spin)
@@ -107,6 +107,48 @@ def _write_state(
     for substep in range(torque.shape[0]):
         for joint in range(torque.shape[2]):
             torque[substep, world, joint] = 0.0
+
+
+@wp.func
+def _prop_quat(props: wp.array3d[float], world: int, prop: int) -> wp.quat:
+    row = props[world, prop]
+    return wp.quat(row[4], row[5], row[6], row[3])
+
+
+@wp.kernel
+def _read_props(
+    joints: int, qpos: wp.array2d[float], qvel: wp.array2d[float], props: wp.array3d[float]
+) -> None:
+    world, prop = wp.tid()
+    q, v = joints + 7 * (prop + 1), joints + 6 * (prop + 1)
+    for i in range(7):
+        props[world, prop, i] = qpos[world, q + i]
+    spin = wp.vec3(qvel[world, v + 3], qvel[world, v + 4], qvel[world, v + 5])
+    spin = wp.quat_rotate(_prop_quat(props, world, prop), spin)
+    for i in range(3):
+        props[world, prop, 7 + i] = qvel[world, v + i]
+        props[world, prop, 10 + i] = spin[i]
+
+
+@wp.kernel
+def _write_props(
+    mask: wp.array[wp.bool],
+    joints: int,
+    qpos: wp.array2d[float],
+    qvel: wp.array2d[float],
+    props: wp.array3d[float],
+) -> None:
+    world, prop = wp.tid()
+    if not mask[world]:
+        return
+    q, v = joints + 7 * (prop + 1), joints + 6 * (prop + 1)
+    for i in range(7):
+        qpos[world, q + i] = props[world, prop, i]
+    spin = wp.vec3(props[world, prop, 10], props[world, prop, 11], props[world, prop, 12])
+    spin = wp.quat_rotate_inv(_prop_quat(props, world, prop), spin)
+    for i in range(3):
+        qvel[world, v + i] = props[world, prop, 7 + i]
+        qvel[world, v + 3 + i] = spin[i]
 
 
 class WarpEngine(Engine):
@@ -118,8 +160,8 @@ class WarpEngine(Engine):
         wp.config.log_level = wp.LOG_WARNING
         wp.init()
         character, envs = scene.character, settings.num_envs
-        joints = len(character.joint_names)
-        contacts = _CONTACTS_PER_BODY * len(character.body_names)
+        bodies, joints = len(character.body_names), len(character.joint_names)
+        contacts = _CONTACTS_PER_BODY * (bodies + len(scene.props)) * (2 if scene.terrain else 1)
         model = physics_model(scene, settings.physics_hz)
         model.opt.iterations = _SOLVER_ITERATIONS  # every world waits for the slowest
 
@@ -141,7 +183,10 @@ class WarpEngine(Engine):
             )
             self._targets = wp.zeros((envs, joints), dtype=float)
             self._mask = wp.ones(envs, dtype=wp.bool)
-            self._packed = wp.array([[*model.qpos0, *[0.0] * model.nv]] * envs, dtype=float)
+            self._packed = wp.array(
+                [[*model.qpos0[: 7 + joints], *[0.0] * (6 + joints)]] * envs, dtype=float
+            )
+            self._props = wp.zeros((envs, len(scene.props), 13), dtype=float)
             self._torque = wp.zeros((settings.substeps, envs, joints), dtype=float)
             self._root_ang_vel = wp.zeros(envs, dtype=wp.vec3)
             self._broken = wp.zeros(envs, dtype=wp.bool)
@@ -156,13 +201,14 @@ class WarpEngine(Engine):
             coordinates=Coordinates(
                 root_pos=qpos[:, :3],
                 root_quat=qpos[:, 3:7],
-                joint_pos=qpos[:, 7:],
+                joint_pos=qpos[:, 7 : 7 + joints],
                 root_vel=qvel[:, :3],
                 root_ang_vel=wp.to_torch(self._root_ang_vel),
-                joint_vel=qvel[:, 6:],
+                joint_vel=qvel[:, 6 : 6 + joints],
             ),
-            body_pos=wp.to_torch(self._data.xpos)[:, 1:],
-            body_quat=wp.to_torch(self._data.xquat)[:, 1:],
+            body_pos=wp.to_torch(self._data.xpos)[:, 1 : 1 + bodies],
+            body_quat=wp.to_torch(self._data.xquat)[:, 1 : 1 + bodies],
+            props=wp.to_torch(self._props),
             ground_force=wp.to_torch(self._data.sensordata)[:, 2::3],
             joint_torque=wp.to_torch(self._torque).transpose(0, 1),
             broken=wp.to_torch(self._broken),
@@ -180,9 +226,13 @@ class WarpEngine(Engine):
         for _ in range(self.settings.substeps):
             self._replay(self._bare_graph)
 
-    def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
+    def set_state(
+        self, mask: Tensor, coordinates: Coordinates, props: Optional[Tensor] = None
+    ) -> None:
         self._inputs[1].copy_(mask)
         self._inputs[2].copy_(coordinates.pack())
+        if props is not None:  # the graph then reads every world's back
+            self.state.props.copy_(props)
         self._replay(self._reset_graph)
 
     def close(self) -> None:
@@ -207,6 +257,7 @@ class WarpEngine(Engine):
         mjw.reset_data(self._model, data, self._mask)  # also clears the solver's warm start
         arrays = [self._mask, self._packed, data.qpos, data.qvel, self._torque]
         wp.launch(_write_state, data.nworld, arrays)
+        self._launch_for_props(_write_props, self._mask)
         self._launch_read()
 
     def _launch_read(self) -> None:
@@ -214,6 +265,12 @@ class WarpEngine(Engine):
         mjw.kinematics(self._model, data)  # body poses are stale after a step and after a reset
         arrays = [data.qpos, data.qvel, data.overflow, self._root_ang_vel, self._broken]
         wp.launch(_read_root, data.nworld, arrays)
+        self._launch_for_props(_read_props)
+
+    def _launch_for_props(self, kernel: Any, *first: Any) -> None:
+        if self.scene.props:
+            rest = [self._targets.shape[1], self._data.qpos, self._data.qvel, self._props]
+            wp.launch(kernel, self._props.shape[:2], [*first, *rest])
 
 
 def _capture(launch: Callable[[], None]) -> Any:

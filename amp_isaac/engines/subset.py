@@ -28,8 +28,11 @@ class FirstWorlds(Engine):
     def bare_step(self) -> None:
         self._whole.bare_step()
 
-    def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
-        self._whole.set_state(self._padded(mask), coordinates.map(self._padded))
+    def set_state(
+        self, mask: Tensor, coordinates: Coordinates, props: Tensor | None = None
+    ) -> None:
+        props = None if props is None else self._padded(props)
+        self._whole.set_state(self._padded(mask), coordinates.map(self._padded), props)
 
     def close(self) -> None:
         self._whole.close()

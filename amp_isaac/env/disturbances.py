@@ -25,12 +25,13 @@ class Disturbances:
         self._sent = context.zeros(len(context.character.joint_names)).expand(steps, -1, -1)
         self._countdown = context.zeros()
 
-    def reset(self, mask: Tensor) -> None:
+    def reset(self, mask: Tensor, seconds: float) -> None:
+        """Every episode that lasts its `seconds` is pushed, however short they are."""
         if len(self._sent):
             held = self._engine.state.coordinates.joint_pos
             self._sent = torch.where(mask[:, None], held, self._sent)
         if self._settings.push_speed:
-            first = self._context.uniform(0, self._settings.push_seconds)
+            first = self._context.uniform(0, min(seconds, self._settings.push_seconds))
             self._countdown = torch.where(mask, first, self._countdown)
 
     def delayed(self, joint_targets: Tensor) -> Tensor:

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from amp_isaac.engines.base import Engine
 from amp_isaac.env.disturbances import Disturbances
-from amp_isaac.env.features import features
+from amp_isaac.env.features import ROOT_HEIGHT, features
+from amp_isaac.env.follower import Follower
 from amp_isaac.env.reference import Reference
 from amp_isaac.env.senses import Senses
 from amp_isaac.env.style_switch import StyleSwitch
@@ -33,6 +34,8 @@ class Transition:
     window: Tensor  # [envs, window, features], oldest first
     style: Tensor  # [envs]: the one that was asked for
     task_reward: Tensor  # [envs]
+    follow_reward: Tensor  # [envs]: zero without a follower
+    followed: Tensor  # [envs]: the library's row that it has got to
     failed: Tensor  # [envs], bool: the episode has no future
     timed_out: Tensor  # [envs], bool: the episode was cut short without failing
     broken: Tensor  # [envs], bool: it failed because the simulation did
@@ -57,6 +60,7 @@ class Environment:
         onboard: bool = False,
         retry_chance: float = 0.0,
         training: bool = False,
+        follows: bool = False,
     ) -> None:
         """Without `ground_bodies`, the feet may touch the ground, and whatever does in a clip.
 
@@ -65,17 +69,22 @@ class Environment:
         """
         self.retry_chance = retry_chance
         self.ends_falls_early = False  # before the body lands, which takes some 20 steps more
+        self.ends_strays = False  # from the clip that is followed
         self.engine, self.reference = engine, reference
         self.num_envs, self.device = engine.settings.num_envs, engine.settings.device
         self.character = character = engine.scene.character.to(self.device)
+        self.terrain = engine.scene.terrain and engine.scene.terrain.to(self.device)
         self.episode_steps = max(1, round(episode_seconds * CONTROL_HZ))
         self.generator = torch.Generator(self.device).manual_seed(seed)
         library, start = reference.library, torch.zeros(self.num_envs, device=self.device).long()
-        context = TaskContext(character, self.num_envs, self.device, self.generator, library, start, training)
+        context = TaskContext(
+            character, self.num_envs, self.device, self.generator, library, start, training
+        )
         self.task, self._context = make_task(task, context), context
         self.styles = StyleSwitch(context, style_names(library.clips, empty_styles))
         self.senses = Senses(context, engine.scene.randomisation, onboard)
         self._disturbances = Disturbances(engine, context)
+        self.follower = Follower(reference, start.clone()) if follows else None
         of_clip = [self.styles.names.index(c.style) if c.style else 0 for c in library.clips]
         self._style_of_row = start.new_tensor(of_clip)[library.clip_of_row]
 
@@ -131,9 +140,17 @@ class Environment:
             failed |= forbidden
         if self.ends_falls_early:
             failed |= self.reference.is_falling(latest)
-        timed_out = (self._age >= self.episode_steps) & ~failed
+        kept_up, row = torch.zeros_like(reward), self._context.start_row
+        if self.follower:
+            kept_up, strayed = self.follower.advance(latest)
+            failed, row = failed | (strayed & self.ends_strays), self.follower.row
+        finished = self.task.finished(state)
+        timed_out = self._age >= self.episode_steps
+        timed_out = (timed_out if finished is None else timed_out | finished) & ~failed
         observation = self._observe().masked_fill(broken[:, None], 0)
-        return Transition(observation, self._window, style, reward, failed, timed_out, broken)
+        return Transition(
+            observation, self._window, style, reward, kept_up, row, failed, timed_out, broken
+        )
 
     def snapshot(self) -> dict[str, Tensor]:
         """All that later steps depend on. Of the task, that is its tensor attributes."""
@@ -156,11 +173,17 @@ class Environment:
 
     def _tensors_of_parts(self) -> list[tuple[str, object, str]]:
         """The key, the owner and the name of each."""
-        owners = {"task": self.task, "styles": self.styles, "senses": self.senses, "disturbances": self._disturbances}
+        owners = {
+            "task": self.task,
+            "styles": self.styles,
+            "senses": self.senses,
+            "disturbances": self._disturbances,
+            "follower": self.follower,
+        }
         return [
             (f"{label}.{name}", owner, name)
             for label, owner in owners.items()
-            for name, value in vars(owner).items()
+            for name, value in (vars(owner) if owner else {}).items()
             if isinstance(value, Tensor)
         ]
 
@@ -168,20 +191,30 @@ class Environment:
         """Put the environments in `mask` into a state of a clip, with that clip as their past."""
         drawn = self.reference.library.sample_windows(self.num_envs, self.generator)
         rows = self.start_rows = torch.where((mask & ~retry)[:, None], drawn, self.start_rows)
-        self.engine.set_state(mask, self.reference.start_states(rows[:, -1]))
+        start = self.reference.start_states(rows[:, -1])
+        self._context.start_row.copy_(rows[:, -1])
+        props = self.task.arrange(mask, start)
+        self.engine.set_state(mask, start, props)
         window = torch.cat([self.reference.features_at(rows[:, :-1]), self._features()[:, None]], 1)
         self._window = torch.where(mask[:, None, None], window, self._window)
         self._age.masked_fill_(mask, 0)
-        self._context.start_row.copy_(rows[:, -1])
         self.task.reset(mask, self.engine.state)
         self.senses.reset(mask, self.engine.state.coordinates.joint_pos)
-        self._disturbances.reset(mask)
+        self._disturbances.reset(mask, self.episode_steps / CONTROL_HZ)
+        if self.follower:
+            self.follower.reset(mask, rows[:, -1])
         self.styles.reset(mask, self._style_of_row[rows[:, -1]])
         return self._observe()
 
     def _features(self) -> Tensor:
-        state = self.engine.state
-        return self.features_of(state.coordinates, state.body_pos.index_select(1, self._key_bodies))
+        c, ends = (
+            self.engine.state.coordinates,
+            self.engine.state.body_pos.index_select(1, self._key_bodies),
+        )
+        described = self.features_of(c, ends)
+        if self.terrain:
+            described[:, ROOT_HEIGHT] -= self.terrain.level(c.root_pos)
+        return described
 
     def _observe(self) -> Tensor:
         goal = self.task.observe(self.engine.state)

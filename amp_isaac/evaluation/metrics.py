@@ -19,7 +19,6 @@ from amp_isaac.state import Coordinates
 from amp_isaac.world.scene import CONTROL_HZ, CONTROL_PERIOD
 
 EPISODES = 32
-EPISODE_SECONDS = 20.0
 _IN_PLACE = 0.1  # m/s
 _GOING = 0.3  # m/s
 _BEARING_LOAD = 0.1  # of the character's weight
@@ -31,16 +30,17 @@ def measure(
     rollout: Rollout, character: Character, clips: Sequence[Clip], has_goal: bool
 ) -> Metrics:
     """A figure that does not apply is None."""
+    level = rollout.levelled()
     alive, reached = rollout.alive, rollout.succeeded
     up = rotations.rotate(rollout.coordinates.root_quat, torch.tensor([0.0, 0.0, 1.0]))
     earned = float(rollout.task_reward[alive].sum()) / (rollout.planned_steps * alive.shape[1])
     return {
         "survival": float(alive[-1].float().mean()),
-        **_against_clip(rollout, character, clips),
+        **_against_clip(level, character, clips),
         "task_return": earned if has_goal else None,
         "success": None if reached is None else float((reached & alive).any(0).float().mean()),
         **_against_command(rollout, character),
-        **resemblance(rollout, character, clips),
+        **resemblance(level, character, clips),
         "hand_raised_share": _hand_raised(rollout, character),
         "flight_share": _mean((rollout.ground_force <= 0).all(-1), alive),
         "inverted_share": _mean(up[..., 2] < 0, alive),

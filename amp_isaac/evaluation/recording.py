@@ -22,7 +22,7 @@ _SEAM_PER_SECOND = 0.005  # what a longer cycle must gain, so that two strides d
 
 def as_clip(rollout: Rollout, name: str) -> Clip:
     """The first episode, up to a fall."""
-    c = rollout.coordinates.map(lambda x: x[rollout.alive[:, 0], 0])
+    c = rollout.levelled().coordinates.map(lambda x: x[rollout.alive[:, 0], 0])
     try:
         return Clip(name, float(CONTROL_HZ), False, c.root_pos, c.root_quat, c.joint_pos)
     except ClipError as error:
@@ -31,7 +31,7 @@ def as_clip(rollout: Rollout, name: str) -> Clip:
 
 def episode_beside_clip(rollout: Rollout, clips: Sequence[Clip]) -> dict[str, Any]:
     """The start of the first episode, and its clip from the same moment, as packed coordinates."""
-    played = rollout.coordinates.pack()[rollout.alive[:, 0], 0][:_PREVIEW_STEPS]
+    played = rollout.levelled().coordinates.pack()[rollout.alive[:, 0], 0][:_PREVIEW_STEPS]
     clip = clips[int(rollout.start_clip[0])]
     times = rollout.start_time[0] + torch.arange(1, _PREVIEW_STEPS + 1) / CONTROL_HZ
     if not clip.loop:

@@ -64,8 +64,8 @@ def _stretches(clip: Clip, character: Character, spacing: float) -> Tensor:
 
 
 def _describe(c: Coordinates, body_pos: Tensor) -> Tensor:
-    """A pose in its heading frame, and the speed: [..., any]."""
+    """A pose and a velocity, in the heading frame: [..., any]."""
     unturn = rotations.from_yaw(-rotations.yaw(c.root_quat)).unsqueeze(-2)
     points = rotations.rotate(unturn, poses(body_pos)) / body_pos.shape[-2] ** 0.5
-    speed = c.root_vel[..., :2].norm(dim=-1, keepdim=True)
-    return torch.cat([points.flatten(-2), _SPEED_SECONDS * speed], -1)
+    velocity = rotations.rotate(unturn[..., 0, :], c.root_vel)[..., :2]
+    return torch.cat([points.flatten(-2), _SPEED_SECONDS * velocity], -1)

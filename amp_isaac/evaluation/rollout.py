@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable
 
 import torch
@@ -34,6 +34,16 @@ class Rollout:
     command: Tensor | None
     style: Tensor
     succeeded: Tensor | None
+    props: Tensor
+    level: Tensor | None = None  # of the terrain under the root
+
+    def levelled(self) -> Rollout:
+        """With heights measured from the ground under the character."""
+        if self.level is None:
+            return self
+        lift = torch.nn.functional.pad(self.level[..., None], (2, 0))
+        coordinates = replace(self.coordinates, root_pos=self.coordinates.root_pos - lift)
+        return replace(self, coordinates=coordinates, body_pos=self.body_pos - lift[:, :, None])
 
 
 @torch.no_grad()
@@ -58,6 +68,8 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Rollout:
             "work": (state.joint_torque * turned).clamp(min=0).mean(1).sum(-1),
             "task_reward": transition.task_reward,
             "markers": env.task.markers(state),
+            "props": state.props,
+            "level": env.terrain and env.terrain.level(state.coordinates.root_pos),
             "style": transition.style,
             "command": command,
             "succeeded": env.task.succeeded(state),

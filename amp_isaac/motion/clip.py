@@ -18,6 +18,7 @@ MAX_SECONDS = 4 * 3600
 MAX_FPS = 10_000
 # Any shorter, and a one-frame glitch of the capture becomes a start that no policy can survive.
 _VELOCITY_SPAN = 2 * CONTROL_PERIOD
+_ACROBATIC_LEAN, _ACROBATIC_SPIN = math.radians(70), 8.0  # rad/s
 _SEAM_YAW = 0.3  # radians. Straight loops miss their first heading by up to this much.
 
 
@@ -109,6 +110,12 @@ class Clip:
         heading = rotations.from_yaw(cycle * turn)
         pos = origin + chord.unsqueeze(-1) * travel + rotations.rotate(heading, pos - origin)
         return pos, rotations.multiply(heading, quat), joints
+
+    def is_acrobatic(self) -> bool:
+        """Whether its root ever leans far over, or spins fast."""
+        c = self.sample(torch.arange(0, self.duration, CONTROL_PERIOD))
+        leans = rotations.to_matrix(c.root_quat)[:, 2, 2] < math.cos(_ACROBATIC_LEAN)
+        return bool(leans.any() or (c.root_ang_vel.norm(dim=-1) > _ACROBATIC_SPIN).any())
 
     def turn(self) -> Tensor:
         """How far one cycle turns the heading, in radians."""

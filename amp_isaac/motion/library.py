@@ -43,6 +43,15 @@ class MotionLibrary:
         self._whole_body = self.among([i for i, clip in enumerate(clips) if not clip.joints])
         self._offsets = torch.arange(-history, 1, ROWS_PER_STEP, device=device)
 
+    def later(self, rows: int) -> Tensor:
+        """For each row, the one that many on: round a loop, and no further than another's end."""
+        counts = self.clip_of_row.bincount()
+        stops = counts.cumsum(0)
+        ahead, stop = torch.arange(len(self.times)).to(stops) + rows, stops[self.clip_of_row]
+        cycle = (counts + self._offsets[0])[self.clip_of_row]
+        loops = stops.new_tensor([clip.loop for clip in self.clips]).bool()[self.clip_of_row]
+        return torch.where(ahead < stop, ahead, torch.where(loops, ahead - cycle, stop - 1))
+
     def among(self, clips: list[int]) -> Tensor:
         """A choice of clips, for `sample_windows`."""
         chosen = torch.isin(self.clip_of_row, self.clip_of_row.new_tensor(clips))

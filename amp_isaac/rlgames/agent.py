@@ -23,6 +23,7 @@ from amp_isaac.rlgames.overlap import SideBySide
 from amp_isaac.rlgames.priors import Priors
 from amp_isaac.rlgames.privileged import blind_actor
 
+_STRICT_FOLLOWING = 0.5  # from this weight up, straying from the clip ends an episode
 _MOST_STALE_WEIGHT = 2.0  # of a sample that an older policy drew
 
 
@@ -81,7 +82,7 @@ class AmpAgent(A2CAgent):
             {"params": critic, "lr": settings.critic_learning_rate},
         ]
         self.optimizer = Muon(groups, dtype)
-        self._side_by_side, self._guidance = SideBySide(), 0.0
+        self._side_by_side, self._guidance, self._following = SideBySide(), 0.0, 0.0
         self.init_tensors()
         self.collector = Collector(self.vec_env, self.model, settings.horizon)
 
@@ -93,6 +94,9 @@ class AmpAgent(A2CAgent):
         fading = max(0, 1 - progress / settings.guide_until)
         self._guidance = settings.guide_weight * fading if self.style_weight else 0.0
         self.vec_env.env.ends_falls_early, self.vec_env.env.task.ease = self._guidance > 0, fading
+        first, last = settings.follow_weight or (0, 0)
+        self._following = last + (first - last) * fading
+        self.vec_env.env.ends_strays = self._following >= _STRICT_FOLLOWING
         collector.follow(self.model)
         if not collector.has_rollout:
             collector.collect(noise)
@@ -130,6 +134,11 @@ class AmpAgent(A2CAgent):
         figures = {
             "reward/task": buffer["task_reward"].mean(),
             "reward/style": buffer["style_reward"].mean(),
+            **(
+                {"reward/follow": buffer["follow_reward"].mean()}
+                if self.settings.follow_weight
+                else {}
+            ),
             "reward/total": buffer["rewards"].mean(),
             "episode/length": episode_length,
             "episode/broken_worlds": buffer["broken"].sum() * self.world_size,
@@ -175,9 +184,8 @@ class AmpAgent(A2CAgent):
         buffer = self.experience_buffer.tensor_dict
         style_reward = self.priors.reward(buffer["window"], buffer["style"])
         buffer["style_reward"] = style_reward * (1 - buffer["broken"])
-        total = (
-            self.task_weight * buffer["task_reward"] + self.style_weight * buffer["style_reward"]
-        )
+        style = buffer["style_reward"].lerp(buffer["follow_reward"], self._following)
+        total = self.task_weight * buffer["task_reward"] + self.style_weight * style
         buffer["rewards"].copy_(total.unsqueeze(-1))
         self.model.a2c_network.sigma.copy_(buffer["sigmas"][0, 0].log())
         batch = {name: buffer[name].flatten(0, 1) for name in ("obses", "actions", "mus", "sigmas")}
@@ -217,6 +225,8 @@ class AmpAgent(A2CAgent):
         if self._guidance:
             buffer = self.experience_buffer.tensor_dict
             data["guide"], data["guided"] = self.priors.guide(buffer["window"], buffer["style"])
+            if self._following >= _STRICT_FOLLOWING:
+                data["guide"] = self.priors.guide_along(buffer["followed"].flatten().long())
 
     def calc_losses(self, *arguments: Any) -> tuple[Tensor, ...]:
         """rl-games' losses, with the guide's added to the total."""

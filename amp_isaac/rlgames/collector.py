@@ -12,7 +12,7 @@ from torch import Tensor
 from amp_isaac.rlgames.vecenv import AmpVecEnv
 
 _RECENT_EPISODES = 100
-_SCALARS = ("style", "task_reward", "failed", "timed_out", "broken")
+_SCALARS = ("style", "task_reward", "follow_reward", "followed", "failed", "timed_out", "broken")
 
 
 class Collector:

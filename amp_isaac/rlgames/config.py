@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, List
+from typing import Any, List, Optional
 
 from amp_isaac.amp.prior import PriorConfig
 from amp_isaac.errors import require, require_positive
@@ -29,6 +29,7 @@ class TrainConfig:
     retry_chance: float
     guide_weight: float
     guide_until: float
+    follow_weight: Optional[List[float]]
     overlap: bool
     mixed_precision: bool
     compile_features: bool
@@ -41,6 +42,7 @@ class TrainConfig:
             "prior",
             "retry_chance",
             "guide_weight",
+            "follow_weight",
             "overlap",
             "mixed_precision",
             "compile_features",
@@ -50,6 +52,9 @@ class TrainConfig:
         weight, until = self.guide_weight, self.guide_until
         require(0 <= weight < math.inf, "train.guide_weight", weight, "zero or more")
         require(until <= 1, "train.guide_until", until, "at most 1")
+        shares = self.follow_weight
+        are_shares = shares is None or (len(shares) == 2 and min(shares) >= 0 and max(shares) <= 1)
+        require(are_shares, "train.follow_weight", shares, "[start,end], each 0 to 1, or null")
         require(self.horizon >= 2, "train.horizon", self.horizon, "2 or more")
         divisor = f"a divisor of train.horizon ({self.horizon})"
         require(

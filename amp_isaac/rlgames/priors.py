@@ -80,6 +80,10 @@ class Priors:
             guided += own
         return targets, guided
 
+    def guide_along(self, rows: Tensor) -> Tensor:
+        """PD targets that lead to these rows of the library."""
+        return guide_targets(self._reference.character, self._reference.features_at(rows))
+
     def _member(self, index: int, config: PriorConfig, dtype: torch.dtype) -> Member:
         reference, group = self._reference, self._reference.groups[index]
         weights = torch.ones_like(reference.features[0])

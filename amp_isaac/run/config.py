@@ -47,6 +47,8 @@ class Config:
     empty_styles: List[str]
     ground_clips: bool
     ground_bodies: Optional[List[str]]
+    acrobatic: Optional[bool]
+    damping_factor: float
     actor_inputs: str
     task_weight: Optional[float]
     style_weight: Optional[float]
@@ -77,6 +79,7 @@ class Config:
 
     def __post_init__(self) -> None:
         require_positive(self, "", "max_samples", "max_iterations", "num_envs", "num_threads")
+        require_positive(self, "", "damping_factor")
         inputs = self.actor_inputs
         require(inputs in ("full", "onboard"), "actor_inputs", inputs, "full or onboard")
         alone = not (self.initial_weights and self.checkpoint)

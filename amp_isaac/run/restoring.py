@@ -70,7 +70,10 @@ def _is_same_run(setup: Setup) -> bool:
     same_devices = all(
         then[key].split(":")[0] == now[key].split(":")[0] for key in ("sim_device", "rl_device")
     )
-    keys = [*_RANK_KEYS, *(key for key in now if key.startswith("randomisation."))]
+    keys = [
+        *_RANK_KEYS,
+        *(key for key in now if key.startswith(("randomisation.", "train.follow_weight"))),
+    ]
     return same_devices and setup.is_unchanged() and all(then.get(k) == now[k] for k in keys)
 
 

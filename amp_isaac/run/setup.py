@@ -24,6 +24,7 @@ from amp_isaac.motion.sets import has_extra
 from amp_isaac.rlgames.plugin import make_player
 from amp_isaac.run.checkpoint import Checkpoint
 from amp_isaac.run.config import Config, resolve
+from amp_isaac.tasks import task_class
 from amp_isaac.viewing.display import display_is_named
 from amp_isaac.world.scene import Scene
 
@@ -34,7 +35,7 @@ class Setup:
     """A checkpoint brings its own character and clips, unless others are asked for.
 
     `typed` holds the keys that the user gave. A path that is given is read again, as its file may
-    have changed.
+    have changed. `clips` are those of `config`, if they have been loaded already.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Setup:
         checkpoint: Checkpoint | None = None,
         typed: Collection[str] = (),
         only_plays: bool = False,
+        clips: list[Clip] | None = None,
     ) -> None:
         def kept(*keys: str) -> bool:
             stored = checkpoint.config if checkpoint else {}
@@ -56,7 +58,9 @@ class Setup:
         # A shipped policy may have only start states, and name clips of the [mocap] extra.
         if checkpoint and checkpoint.starts_only:
             keeps_clips = keeps_clips and only_plays and not has_extra()
-        if checkpoint and keeps_clips:
+        if clips is not None:
+            self.clips = clips
+        elif checkpoint and keeps_clips:
             self.clips = checkpoint.clips
         else:
             options = ClipOptions(
@@ -69,6 +73,7 @@ class Setup:
         self.config, self.checkpoint = resolve(config), checkpoint
         if checkpoint and "engine.physics_hz" not in typed:
             self._raise_physics_rate(checkpoint)
+        self._driven = self.character.damped(self.config.damping_factor)
         self._references: dict[str, Reference] = {}
         torch.set_num_threads(self.config.num_threads or 1)
 
@@ -98,14 +103,14 @@ class Setup:
         if device not in self._references:
             window = self.config.train.prior.window
             self._references[device] = Reference(
-                self.clips, self.character, window, torch.device(device)
+                self.clips, self._driven, window, torch.device(device)
             )
         return self._references[device]
 
     def environment(
         self,
         num_envs: int,
-        seconds: float = metrics.EPISODE_SECONDS,
+        seconds: float | None = None,
         seed: int = SEED,
         watched: bool = False,
     ) -> Environment:
@@ -121,7 +126,7 @@ class Setup:
             engines: list[Engine] = [FirstWorlds(whole, count) for count in counts]
         else:
             engines = [self._engine(count, watched) for count in counts]
-        evaluation = self._environment(engines[1], metrics.EPISODE_SECONDS, SEED)
+        evaluation = self._environment(engines[1], None, SEED)
         training = self._environment(engines[0], config.train.episode_seconds, seed, training=True)
         if config.train.compile_features:
             training.features_of = compiled_features()
@@ -134,23 +139,26 @@ class Setup:
                 "Isaac Gym's viewer needs a display. To train without, add --headless"
             )
         settings = config.engine_settings(num_envs, graphics=watched)
-        return engine_class(config.engine.name)(Scene(self.character, config.randomisation), settings)
+        task = task_class(config.task["name"])
+        scene = Scene(self._driven, config.randomisation, task.props, task.terrain())
+        return engine_class(config.engine.name)(scene, settings)
 
     def _environment(
-        self, engine: Engine, seconds: float, seed: int, training: bool = False
+        self, engine: Engine, seconds: float | None, seed: int, training: bool = False
     ) -> Environment:
         config, reference = self.config, self.reference(self.config.sim_device)
         return Environment(
             engine,
             reference,
             config.task,
-            seconds,
+            seconds or task_class(config.task["name"]).episode_seconds,
             seed,
             config.ground_bodies,
             config.empty_styles,
             onboard=config.actor_inputs == "onboard",
             retry_chance=config.train.retry_chance if training else 0.0,
             training=training,
+            follows=training and config.train.follow_weight is not None,
         )
 
     def policy(self, env: Environment) -> Policy:

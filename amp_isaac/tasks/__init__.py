@@ -12,7 +12,7 @@ from amp_isaac.errors import ConfigError, one_line, require
 from amp_isaac.tasks.base import Task, TaskContext
 
 __all__ = ["Task", "TaskContext", "make_task", "task_class", "task_names"]
-_SHARED = ("base", "targets")
+_SHARED = ("base", "courses", "targets")
 
 
 def task_names() -> list[str]:

@@ -11,7 +11,9 @@ from torch import Tensor
 
 from amp_isaac.character.model import Character
 from amp_isaac.motion.library import MotionLibrary
-from amp_isaac.state import State
+from amp_isaac.state import Coordinates, State
+from amp_isaac.world.props import Ball
+from amp_isaac.world.terrain import Terrain
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,18 @@ class Task(ABC):
     # Its goal begins with a direction and how fast or far to go, so weights carry over.
     observes_a_way: ClassVar[bool] = False
     goal_names: ClassVar[tuple[str, ...]] = ()  # of what `observe` gives, for an export
+    episode_seconds: ClassVar[float] = 20.0  # in evaluation and play
+    props: ClassVar[tuple[Ball, ...]] = ()
     ease = 0.0  # in training it falls from 1 to 0 with the guide, for a task that starts easier
     steered = False  # a user has taken over, so goals should no longer change by themselves
 
     def __init__(self, context: TaskContext) -> None:
         self.context = context
+
+    @classmethod
+    def terrain(cls) -> Terrain | None:
+        """None is flat ground."""
+        return None
 
     @abstractmethod
     def reward(self, state: State) -> Tensor:
@@ -71,6 +80,12 @@ class Task(ABC):
         """The goal as the policy sees it, in its heading frame: [envs, any]."""
         return self.context.zeros(0)
 
+    def arrange(self, mask: Tensor, start: Coordinates) -> Tensor | None:
+        """Before a restart: move `start`, which is over the origin, in place, and give the props'
+        states [envs, props, 13]. Only the rows in `mask` are used.
+        """
+        return None
+
     def reset(self, mask: Tensor, state: State) -> None:  # noqa: B027
         """Draw goals for the environments in `mask`, which have just restarted in `state`."""
 
@@ -79,6 +94,10 @@ class Task(ABC):
 
     def failed(self, state: State) -> Tensor | None:
         """[envs], in a task that has its own way to fail. It follows `advance`."""
+        return None
+
+    def finished(self, state: State) -> Tensor | None:
+        """[envs]: the episode can go no further, through no fault. It follows `advance`."""
         return None
 
     def succeeded(self, state: State) -> Tensor | None:

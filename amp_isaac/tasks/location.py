@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from amp_isaac.errors import require
 from amp_isaac.state import State
 from amp_isaac.tasks.base import TaskContext
-from amp_isaac.tasks.targets import ARRIVED, TargetTask, direction
+from amp_isaac.tasks.targets import ARRIVED, TargetTask, direction, ring
 from amp_isaac.world.scene import CONTROL_PERIOD
 
 _CHANGE_SECONDS = (5.0, 10.0)
@@ -40,9 +40,7 @@ class Location(TargetTask):
         return self.offset(state).norm(dim=-1) < ARRIVED
 
     def markers(self, state: State) -> Tensor:
-        """A ring on the ground, within which the character has arrived."""
-        angles = torch.arange(12, device=self.context.device) * math.tau / 12
-        return self.target[:, None] + pad(ARRIVED * direction(angles), (0, 1))
+        return ring(self.target)
 
     def _draw(self, mask: Tensor, state: State) -> None:
         uniform = self.context.uniform

@@ -34,7 +34,14 @@ class Strike(TargetTask):
     `ease` a near miss counts, reaching out pays, and the trunk may come closer.
     """
 
-    goal_names = (*TargetTask.goal_names, "reach (forward)", "reach (left)", "reach (up)", "target height [m]", "hit")
+    goal_names = (
+        *TargetTask.goal_names,
+        "reach (forward)",
+        "reach (left)",
+        "reach (up)",
+        "target height [m]",
+        "hit",
+    )
 
     def __init__(self, context: TaskContext, max_distance: float) -> None:
         super().__init__(context)

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import centre_of_mass
@@ -29,6 +29,12 @@ def in_heading_frame(vectors: Tensor, state: State) -> Tensor:
     """Horizontal vectors [envs, 2], as ahead and to the left."""
     (cos, sin), (x, y) = direction(rotations.yaw(state.coordinates.root_quat)).T, vectors.T
     return torch.stack([cos * x + sin * y, cos * y - sin * x], -1)
+
+
+def ring(centres: Tensor) -> Tensor:
+    """Points [envs, 12, 3] on the ground, within which is to have arrived at `centres`."""
+    angles = torch.arange(12, device=centres.device) * math.tau / 12
+    return centres[:, None] + pad(ARRIVED * direction(angles), (0, 1))
 
 
 def location_reward(distance: Tensor, speed: Tensor) -> Tensor:
@@ -59,8 +65,12 @@ class TargetTask(Task):
         return location_reward(offset.norm(dim=-1), speed)
 
     def observe(self, state: State) -> Tensor:
+        return self.way(self.offset(state), state)
+
+    @staticmethod
+    def way(offset: Tensor, state: State) -> Tensor:
         """The direction, which shrinks within a metre, and the distance as far as it matters."""
-        offset = in_heading_frame(self.offset(state), state)
+        offset = in_heading_frame(offset, state)
         distance = offset.norm(dim=-1, keepdim=True)
         return torch.cat([offset / distance.clamp(min=1), distance.clamp(max=_SIGHT)], -1)
 

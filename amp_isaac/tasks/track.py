@@ -34,7 +34,7 @@ class Track(Task):
         library, character = context.library, context.character
         if len(library.clips) > 1:
             raise ConfigError(f"task=track follows one clip, and motion has {len(library.clips)}")
-        self._clip, self._first = library.clips[0], int((library.times < 0).sum())
+        self._clip, self._later = library.clips[0], library.later(ROWS_PER_STEP)
         self._ends = torch.tensor(character.key_bodies, dtype=torch.long, device=context.device)
         c = Coordinates.unpack(library.states)
         body_pos, _ = body_poses(character, c.root_pos, c.root_quat, c.joint_pos)
@@ -42,7 +42,7 @@ class Track(Task):
         self.row = context.zeros().long()
 
     def reward(self, state: State) -> Tensor:
-        row, shown = self._next_row(), self._describe(state.coordinates, state.body_pos)
+        row, shown = self._later[self.row], self._describe(state.coordinates, state.body_pos)
         gaps = {name: shown[name] - self._wanted[name].index_select(0, row) for name in shown}
         return tracking_reward({name: gap.square().sum(-1) for name, gap in gaps.items()})
 
@@ -56,13 +56,7 @@ class Track(Task):
         self.row = torch.where(mask, self.context.start_row, self.row)
 
     def advance(self, state: State) -> None:
-        self.row = self._next_row()
-
-    def _next_row(self) -> Tensor:
-        row, rows = self.row + ROWS_PER_STEP, len(self.context.library.times)
-        if self._clip.loop:
-            return self._first + (row - self._first) % (rows - self._first)
-        return row.clamp(max=rows - 1)
+        self.row = self._later[self.row]
 
     def _describe(self, c: Coordinates, body_pos: Tensor) -> dict[str, Tensor]:
         unturn = rotations.from_yaw(-rotations.yaw(c.root_quat))

@@ -28,6 +28,10 @@ def velocity_reward(error: Tensor) -> Tensor:
 
 
 class Velocity(Task):
+    """A policy that is far from its command earns nothing either way, and learns to stand. So with
+    `ease` the reward is wider, and an episode may begin by asking for what its clip is doing.
+    """
+
     default_weights = (0.3, 0.7)
     goal_names = ("command (forward) [m/s]", "command (left) [m/s]", "command (yaw) [rad/s]")
 
@@ -53,7 +57,8 @@ class Velocity(Task):
         root = state.coordinates
         move = in_heading_frame(root.root_pos[:, :2] - self._place, state)
         turn = (rotations.yaw(root.root_quat) - self._yaw + math.pi) % math.tau - math.pi
-        return velocity_reward(torch.cat([move, turn[:, None]], -1) / CONTROL_PERIOD - self.wanted)
+        error = torch.cat([move, turn[:, None]], -1) / CONTROL_PERIOD - self.wanted
+        return velocity_reward(error / (1 + self.ease))
 
     def observe(self, state: State) -> Tensor:
         return self.wanted
@@ -61,6 +66,13 @@ class Velocity(Task):
     def reset(self, mask: Tensor, state: State) -> None:
         self._note(state)
         self._draw(mask)
+        if self.ease:
+            root = state.coordinates
+            doing = torch.cat(
+                [in_heading_frame(root.root_vel[:, :2], state), root.root_ang_vel[:, 2:]], -1
+            )
+            goes_on = mask & (self.context.uniform() < 2 * self.ease)
+            self.wanted = torch.where(goes_on[:, None], doing, self.wanted)
 
     def advance(self, state: State) -> None:
         self._note(state)

@@ -52,7 +52,11 @@ def open_stage(stage: Stage, browser: bool) -> Viewer:
 def snapshot(env: Environment) -> Frame:
     """The first environment, as it is now."""
     state = env.engine.state
-    return Frame(state.coordinates.map(lambda x: x[0].cpu()), env.task.markers(state)[0].cpu())
+    return Frame(
+        state.coordinates.map(lambda x: x[0].cpu()),
+        env.task.markers(state)[0].cpu(),
+        state.props[0].cpu(),
+    )
 
 
 @torch.no_grad()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import mujoco
 import numpy as np
@@ -18,6 +18,7 @@ from amp_isaac.world.scene import GROUND, Scene
 
 WIDTH, HEIGHT = 640, 480
 _RED = [0.85, 0.15, 0.2, 1]
+_BLOCKS = ([0.72, 0.66, 0.55, 1], [0.64, 0.58, 0.48, 1])
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Frame:
 
     coordinates: Coordinates
     markers: Tensor  # [markers, 3]
+    props: Tensor = field(default_factory=lambda: torch.zeros(0, 13))
 
 
 def root_height(env: Environment) -> float:
@@ -74,7 +76,9 @@ class Stage:
 
     def pose(self, frame: Frame) -> None:
         c = frame.coordinates
-        self.data.qpos[:] = torch.cat([c.root_pos, c.root_quat, c.joint_pos]).numpy()
+        self.data.qpos[:] = torch.cat(
+            [c.root_pos, c.root_quat, c.joint_pos, frame.props[:, :7].flatten()]
+        ).numpy()
         markers = frame.markers.double().numpy()
         self.data.mocap_pos[:] = markers[self._bones].mean(1) if self._bones else markers
         for quat, (start, end) in zip(self.data.mocap_quat, self._bones):
@@ -116,6 +120,10 @@ def _decorate(spec: mujoco.MjSpec) -> None:
     material = spec.add_material(name=GROUND, texuniform=True, texrepeat=[1, 1], specular=0)
     material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = GROUND
     spec.geom(GROUND).material = GROUND
+    for index, block in enumerate(spec.worldbody.geoms[1:]):
+        block.rgba = _BLOCKS[index % 2]
+    if len(spec.worldbody.geoms) > 1:  # or the terrain's length would set the scale of the view
+        spec.stat.extent = 2
     spec.worldbody.first_body().add_light(
         mode=mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM,
         type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL,

@@ -80,7 +80,11 @@ def write_video(path: Path, env: Environment, rollout: Rollout) -> None:
     """The rollout's first episode, up to and including a fall."""
     steps = min(int(rollout.alive[:, 0].sum()) + 1, len(rollout.alive))
     frames = (
-        Frame(rollout.coordinates.map(itemgetter((step, 0))), rollout.markers[step, 0])
+        Frame(
+            rollout.coordinates.map(itemgetter((step, 0))),
+            rollout.markers[step, 0],
+            rollout.props[step, 0],
+        )
         for step in range(steps)
     )
     write_frames(path, Stage.of(env), frames)

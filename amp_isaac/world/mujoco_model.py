@@ -5,7 +5,7 @@ from __future__ import annotations
 import mujoco
 import numpy as np
 
-from amp_isaac.world.scene import GROUND, Scene
+from amp_isaac.world.scene import Scene
 
 
 def physics_model(scene: Scene, physics_hz: int) -> mujoco.MjModel:
@@ -29,14 +29,15 @@ def physics_model(scene: Scene, physics_hz: int) -> mujoco.MjModel:
     for name in character.body_names:
         spec.add_sensor(
             type=mujoco.mjtSensor.mjSENS_CONTACT,
-            objtype=mujoco.mjtObj.mjOBJ_GEOM,
-            objname=GROUND,
+            objtype=mujoco.mjtObj.mjOBJ_BODY,
+            objname="world",
             reftype=mujoco.mjtObj.mjOBJ_BODY,
             refname=name,
             intprm=[force_field, net_force, 1],
         )
     model = spec.compile()
-    model.dof_damping[6:] = character.damping.numpy()
+    props = [b.damping * x for b in scene.props for x in 3 * [b.mass] + 3 * [b.inertia]]
+    model.dof_damping[6:] = [*character.damping.tolist(), *props]
     model.jnt_stiffness[:] = 0
     model.jnt_actfrclimited[:] = False
     return model
@@ -52,12 +53,12 @@ def varied_fields(model: mujoco.MjModel, scene: Scene, count: int) -> dict[str, 
         return fields[name]
 
     if settings.friction:
-        varied("geom_friction")[..., 0] = friction[:, None]
+        varied("geom_friction")[:, : model.ngeom - len(scene.props), 0] = friction[:, None]
     if settings.added_mass:
         varied("body_mass")[:, 1] += added_mass
         varied("body_subtreemass")[:, :2] += added_mass[:, None]
     if settings.gains:
         varied("actuator_gainprm")[:] *= gain[:, None, None]
         varied("actuator_biasprm")[:] *= gain[:, None, None]
-        varied("dof_damping")[:] *= gain[:, None]
+        varied("dof_damping")[:, : 6 + model.nu] *= gain[:, None]
     return fields

@@ -39,17 +39,21 @@ class Randomisation:
         at = "randomisation."
         for key in ("friction", "added_mass", "gains", "action_delay"):
             span = getattr(self, key)
-            is_range = span is None or (len(span) == 2 and -math.inf < span[0] <= span[1] < math.inf)
+            is_range = span is None or (
+                len(span) == 2 and -math.inf < span[0] <= span[1] < math.inf
+            )
             require(is_range, at + key, span, "[low,high] or null")
         require_positive(self, at, "friction", "gains", "push_seconds")
         soonest, latest = self.action_delay or (0, 0)
         is_short = soonest >= 0 and latest <= _MAX_DELAY
         require(is_short, at + "action_delay", self.action_delay, f"0 to {_MAX_DELAY} s")
         for key in ("push_speed", "sensor_noise"):
-            require(0 <= getattr(self, key) < math.inf, at + key, getattr(self, key), "zero or more")
+            require(
+                0 <= getattr(self, key) < math.inf, at + key, getattr(self, key), "zero or more"
+            )
 
     def variation(self, count: int) -> Variation:
-        """Spread evenly, so that a few worlds cover the ranges. The first do not depend on `count`."""
+        """Spread evenly, so that a few worlds cover the ranges, whatever `count` is."""
         spans = [self.friction, self.added_mass, self.gains, self.action_delay]
         low, high = torch.tensor([s or [d, d] for s, d in zip(spans, (1, 0, 1, 0))]).float().T
         shares = torch.quasirandom.SobolEngine(len(spans), scramble=True, seed=0).draw(count)

@@ -1,4 +1,4 @@
-"""A character on flat ground, and that scene as a MuJoCo model."""
+"""A character with its ground and its props, and that scene as a MuJoCo model."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from torch import Tensor
 
 from amp_isaac.character.model import Character
 from amp_isaac.errors import require
+from amp_isaac.world.props import COLOUR, Ball
 from amp_isaac.world.randomisation import Randomisation
+from amp_isaac.world.terrain import FLOOR, Terrain
 
 CONTROL_HZ = 30
 CONTROL_PERIOD = 1 / CONTROL_HZ
@@ -20,6 +22,8 @@ GROUND = "amp_isaac_ground"
 class Scene:
     character: Character
     randomisation: Randomisation = field(default_factory=Randomisation)
+    props: tuple[Ball, ...] = ()
+    terrain: Terrain | None = None
 
     def __post_init__(self) -> None:
         span, mass = self.randomisation.added_mass, float(self.character.body_mass[0])
@@ -31,17 +35,28 @@ class Scene:
         return self.randomisation.variation(count).gain[:, None] * self.character.stiffness
 
     def mujoco_spec(self) -> mujoco.MjSpec:
-        """The character over a plane, without the model file's own floor, motors and sensors."""
+        """Without the model file's own floor, motors and sensors. Props follow the character."""
         spec = mujoco.MjSpec.from_string(self.character.source.mjcf)
         for element in [*spec.sensors, *spec.keys, *spec.actuators, *spec.worldbody.geoms]:
             spec.delete(element)
+        solid = {"contype": 0xFFFF, "conaffinity": 0xFFFF, "condim": 3}
+        ground, shapes = {**solid, "friction": [1, 0.005, 0.0001]}, mujoco.mjtGeom
+        floor = [0, 0, FLOOR if self.terrain else 0]
         spec.worldbody.add_geom(
-            name=GROUND,
-            type=mujoco.mjtGeom.mjGEOM_PLANE,
-            size=[0, 0, 1],
-            contype=0xFFFF,
-            conaffinity=0xFFFF,
-            condim=3,
-            friction=[1, 0.005, 0.0001],
+            name=GROUND, type=shapes.mjGEOM_PLANE, pos=floor, size=[0, 0, 1], **ground
         )
+        for centre, half in self.terrain.boxes().tolist() if self.terrain else []:
+            spec.worldbody.add_geom(type=shapes.mjGEOM_BOX, pos=centre, size=half, **ground)
+        for index, ball in enumerate(self.props):
+            body = spec.worldbody.add_body(name=f"amp_isaac_prop_{index}", pos=[2 + index, 0, 1])
+            body.add_freejoint()
+            body.add_geom(
+                type=shapes.mjGEOM_SPHERE,
+                size=[ball.radius, 0, 0],
+                mass=ball.mass,
+                friction=[ball.friction, 0.005, 0.0001],
+                priority=1,  # so its friction holds, whatever it touches
+                rgba=[*COLOUR, 1],
+                **solid,
+            )
         return spec

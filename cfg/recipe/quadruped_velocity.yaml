@@ -6,14 +6,18 @@ defaults:
 character: quadruped
 motion: quadruped_gaits
 actor_inputs: onboard
-max_samples: 6000000
+max_samples: 10000000
 task_weight: 0.5
 style_weight: 0.5
+engine:
+  physics_hz: 120
 train:
+  discount: 0.98
   hidden: [256, 128]
-  episode_seconds: 12
-  target_kl: 0.03
+  episode_seconds: 3
+  target_kl: 0.04
   guide_until: 0.25
+  follow_weight: [1, 0]
   action_noise: [0.15, 0.06]
   prior:
-    gradient_penalty: [200, 10]
+    gradient_penalty: [50, 10]

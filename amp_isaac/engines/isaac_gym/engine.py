@@ -15,6 +15,7 @@ from amp_isaac.character.kinematics import ball_bottoms, body_poses
 from amp_isaac.engines.base import Engine, EngineSettings
 from amp_isaac.engines.isaac_gym.simulation import CONTACT_OFFSET, Simulation, succeed
 from amp_isaac.state import Coordinates, State
+from amp_isaac.world.props import POSITION, ROTATION
 from amp_isaac.world.scene import Scene
 
 
@@ -28,7 +29,8 @@ class IsaacGymEngine(Engine):
         super().__init__(scene, settings)
         envs, device = settings.num_envs, settings.device
         self._character = character = scene.character.to(device)
-        self.simulation = simulation = Simulation(scene.character, settings)
+        self.simulation = simulation = Simulation(scene, settings)
+        self._terrain = scene.terrain and scene.terrain.to(device)
         gym, sim = simulation.gym, simulation.sim
         self._dof_of_joint = torch.tensor(simulation.dof_of_joint, device=device)
         self._joint_of_dof = self._dof_of_joint.argsort()
@@ -38,19 +40,20 @@ class IsaacGymEngine(Engine):
             wrapped: Tensor = gymtorch.wrap_tensor(tensor)
             return wrapped.view(envs, *shape)
 
-        self._roots = wrap(gym.acquire_actor_root_state_tensor(sim), 13)
+        self._actors = wrap(gym.acquire_actor_root_state_tensor(sim), -1, 13)
+        self._roots, self._props = self._actors[:, 0], self._actors[:, 1:]
         self._dofs = wrap(gym.acquire_dof_state_tensor(sim), -1, 2)
         self._links = wrap(gym.acquire_rigid_body_state_tensor(sim), -1, 13)
         self._contacts = wrap(gym.acquire_net_contact_force_tensor(sim), -1, 3)
         self._torques = wrap(gym.acquire_dof_force_tensor(sim), -1)
         # Isaac Gym reads what a setter is given as late as the next `simulate`, so we hold it.
         self._targets = torch.zeros_like(self._torques)
-        self._reset_ids = torch.zeros(0, dtype=torch.int32, device=device)
+        self._reset_ids = self._character_ids = torch.zeros(0, dtype=torch.int32, device=device)
         self._queued = torch.zeros(envs, dtype=torch.bool, device=device)
         self._closed = False
 
         bodies, joints = len(character.body_names), len(character.joint_names)
-        self.state = State.zeros(envs, bodies, joints, settings.substeps, device)
+        self.state = State.zeros(envs, bodies, joints, len(scene.props), settings.substeps, device)
         self._refresh()
         self._read_state()
 
@@ -77,7 +80,9 @@ class IsaacGymEngine(Engine):
             gym.fetch_results(sim, True)
         self._refresh()  # a setter may follow
 
-    def set_state(self, mask: Tensor, coordinates: Coordinates) -> None:
+    def set_state(
+        self, mask: Tensor, coordinates: Coordinates, props: Tensor | None = None
+    ) -> None:
         """Queued, since each setter may be called only once between two steps.
 
         Isaac Gym's body poses stay stale until it next simulates, so these are our own.
@@ -87,6 +92,8 @@ class IsaacGymEngine(Engine):
         olds = (*state.coordinates.tensors(), state.body_pos, state.body_quat)
         for old, new in zip(olds, (*c.tensors(), *poses)):
             old.copy_(torch.where(_rows(mask, old), new, old))
+        if props is not None:
+            state.props.copy_(torch.where(_rows(mask, props), props, state.props))
         for old in (state.ground_force, state.joint_torque, state.broken):
             old.masked_fill_(_rows(mask, old), 0)
         self._queued |= mask
@@ -123,7 +130,10 @@ class IsaacGymEngine(Engine):
         c.root_vel.copy_(self._roots[:, 7:10] - self._swing(c.root_quat, c.root_ang_vel))
         c.joint_pos.copy_(self._to_joints(self._dofs[..., 0]) + character.joint_rest)
         c.joint_vel.copy_(self._to_joints(self._dofs[..., 1]))
-        state.broken.copy_(~c.pack().isfinite().all(-1))
+        state.props.copy_(self._props)
+        state.props[..., POSITION] -= origins[:, None]
+        state.props[..., ROTATION] = self._props[..., ROTATION].roll(1, -1)
+        state.broken.copy_(~self.snapshot().isfinite().all(-1))
 
         links = self._links.index_select(1, self._link_of_body)
         state.body_quat.copy_(links[..., 3:7].roll(1, -1))
@@ -132,17 +142,25 @@ class IsaacGymEngine(Engine):
 
         # The force on a body includes that of the character's other limbs. Only on a body that is
         # at the ground do we take it for the ground's.
-        heights = ball_bottoms(character, state.body_pos, state.body_quat)[..., 2]
+        heights = self._clearances(ball_bottoms(character, state.body_pos, state.body_quat))
         low = torch.zeros_like(state.ground_force)
         low.index_add_(1, character.ball_body, (heights < CONTACT_OFFSET).float())
         upward = self._contacts[..., 2].index_select(1, self._link_of_body).clamp(min=0)
         state.ground_force.copy_(upward * (low > 0))
 
+    def _clearances(self, points: Tensor) -> Tensor:
+        """Over the ground. A limb on a block's edge has its lowest point over the gap."""
+        if self._terrain is None:
+            return points[..., 2]
+        return points[..., 2] - self._terrain.level(points)
+
     def _send_resets(self) -> None:
         """The setters need a count, which is the one value that a step reads from the device."""
-        self._reset_ids = self._queued.nonzero()[:, 0].int().contiguous()
-        if not len(self._reset_ids):
+        worlds, each = self._queued.nonzero(), self._actors.shape[1]
+        if not len(worlds):
             return
+        actors = (worlds * each + torch.arange(each, device=worlds.device)).int()
+        self._reset_ids, self._character_ids = actors.flatten(), actors[:, 0].contiguous()
         self._queued.zero_()
         # Whole tensors go to the setters, which read only the indexed actors' rows.
         c, gym, sim = self.state.coordinates, self.simulation.gym, self.simulation.sim
@@ -152,15 +170,15 @@ class IsaacGymEngine(Engine):
         self._roots[:, 10:] = c.root_ang_vel
         self._dofs[..., 0] = self._to_dofs(c.joint_pos - self._character.joint_rest)
         self._dofs[..., 1] = self._to_dofs(c.joint_vel)
-        roots, dofs = (
-            gymtorch.unwrap_tensor(self._roots),
-            gymtorch.unwrap_tensor(self._dofs.view(-1, 2)),
-        )
-        ids, count = gymtorch.unwrap_tensor(self._reset_ids), len(self._reset_ids)
-        succeed(
-            gym.set_actor_root_state_tensor_indexed(sim, roots, ids, count), "root state setter"
-        )
-        succeed(gym.set_dof_state_tensor_indexed(sim, dofs, ids, count), "DOF state setter")
+        self._props.copy_(self.state.props)
+        self._props[..., POSITION] += self.simulation.origins[:, None]
+        self._props[..., ROTATION] = self.state.props[..., ROTATION].roll(-1, -1)
+        for setter, rows, ids in (
+            (gym.set_actor_root_state_tensor_indexed, self._actors.view(-1, 13), self._reset_ids),
+            (gym.set_dof_state_tensor_indexed, self._dofs.view(-1, 2), self._character_ids),
+        ):
+            given = gymtorch.unwrap_tensor(rows), gymtorch.unwrap_tensor(ids)
+            succeed(setter(sim, *given, len(ids)), "state setter")
 
 
 def _rows(mask: Tensor, like: Tensor) -> Tensor:

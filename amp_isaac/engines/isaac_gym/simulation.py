@@ -12,13 +12,15 @@ import numpy as np
 import torch
 from isaacgym import gymapi
 
-from amp_isaac.character.model import Character, compile_model
+from amp_isaac.character.model import compile_model
 from amp_isaac.engines.base import EngineSettings
 from amp_isaac.engines.isaac_gym import asset as mjcf
+from amp_isaac.engines.isaac_gym import surroundings
 from amp_isaac.errors import EngineError
+from amp_isaac.world.props import COLOUR, Ball
+from amp_isaac.world.scene import Scene
 
 CONTACT_OFFSET = 0.02  # metres: shapes this close are in contact
-_MAX_SPIN = 100.0  # rad/s
 _SPACING = 3.0  # metres. Worlds never collide, but PhysX pays for each pair that overlaps.
 
 
@@ -47,9 +49,10 @@ def sim_params(settings: EngineSettings) -> gymapi.SimParams:
 
 
 class Simulation:
-    """One actor in each env, so an env's index is its actor's sim-wide index."""
+    """Each env holds the character's actor, and then one for each prop."""
 
-    def __init__(self, character: Character, settings: EngineSettings) -> None:
+    def __init__(self, scene: Scene, settings: EngineSettings) -> None:
+        character, self._scene = scene.character, scene
         self._character, self._graphics = character, settings.graphics
         model = compile_model(character.source)
         text, self._filters = mjcf.write_mjcf(character, model), mjcf.collision_filters(model)
@@ -59,8 +62,9 @@ class Simulation:
         graphics = index if settings.graphics else -1
         self.sim = self.gym.create_sim(index, graphics, gymapi.SIM_PHYSX, sim_params(settings))
         succeed(self.sim is not None, "create_sim")
-        self._add_ground()
+        surroundings.add_ground(self.gym, self.sim, scene)
         asset = self._load_asset(text)
+        balls = [surroundings.ball_asset(self.gym, self.sim, ball) for ball in scene.props]
 
         # Where each of our joints and bodies is in Isaac Gym's order, which is not the file's.
         dofs, links = (
@@ -76,25 +80,34 @@ class Simulation:
         self.link_of_body = [links.index(name) for name in character.body_names]
 
         columns, number = math.ceil(math.sqrt(settings.num_envs)), np.arange(settings.num_envs)
-        grid = _SPACING * np.stack([number % columns, number // columns, 0 * number], -1)
+        spacing = 0 if scene.terrain else _SPACING  # all worlds share one terrain
+        grid = spacing * np.stack([number % columns, number // columns, 0 * number], -1)
         self.origins = torch.tensor(grid, dtype=torch.float32, device=settings.device)
-        drives = self._drive_properties(asset, model)
-        self.envs = [
-            self._add_actor(i, at, columns, asset, drives, model) for i, at in enumerate(grid)
-        ]
-        self._check_inertias(model)
+        drives, self.envs = self._drive_properties(asset, model), []
+        worlds = torch.stack(scene.randomisation.variation(settings.num_envs), -1).tolist()
+        for index, (origin, (friction, added_mass, gain, _)) in enumerate(zip(grid, worlds)):
+            # An env has no size, so that its frame is the sim's. We spread the actors ourselves.
+            zero, own = gymapi.Vec3(0.0, 0.0, 0.0), drives.copy()
+            env = self.gym.create_env(self.sim, zero, zero, columns)
+            self.envs.append(env)
+            own["stiffness"] *= gain
+            own["damping"] *= gain
+            actor = self._add_actor(index, origin, asset, own, friction, model)
+            if not index:
+                self._check_inertias(model)
+            if added_mass:
+                bodies = self.gym.get_actor_rigid_body_properties(env, actor)
+                bodies[self.link_of_body[0]].mass += added_mass
+                changed = self.gym.set_actor_rigid_body_properties(env, actor, bodies, False)
+                succeed(changed, "set_actor_rigid_body_properties")
+            for place, (ball, shape) in enumerate(zip(scene.props, balls)):
+                self._add_ball(index, origin + np.array([2 + place, 0, 1]), ball, shape)
         succeed(self.gym.prepare_sim(self.sim), "prepare_sim")
-
-    def _add_ground(self) -> None:
-        plane = gymapi.PlaneParams()
-        plane.normal = gymapi.Vec3(0.0, 0.0, 1.0)
-        plane.static_friction, plane.dynamic_friction, plane.restitution = 1.0, 1.0, 0.0
-        self.gym.add_ground(self.sim, plane)
 
     def _load_asset(self, text: str) -> gymapi.Asset:
         options = gymapi.AssetOptions()
         options.angular_damping, options.linear_damping = 0.01, 0.0
-        options.max_angular_velocity = _MAX_SPIN
+        options.max_angular_velocity = surroundings.MAX_SPIN
         options.collapse_fixed_joints = False  # a welded hand is still one of our bodies
         options.use_physx_armature = options.enable_gyroscopic_forces = True
         with tempfile.TemporaryDirectory() as folder:
@@ -114,7 +127,7 @@ class Simulation:
             "effort": character.torque_limit.numpy(),
             "armature": model.dof_armature[6:],
             "friction": 0.0,
-            "velocity": _MAX_SPIN,
+            "velocity": surroundings.MAX_SPIN,
             "hasLimits": np.isfinite(limits[:, 0]),
             "lower": np.nan_to_num(limits[:, 0]),
             "upper": np.nan_to_num(limits[:, 1]),
@@ -127,17 +140,15 @@ class Simulation:
         self,
         index: int,
         origin: np.ndarray,
-        columns: int,
         asset: gymapi.Asset,
         drives: Any,
+        friction: float,
         model: mujoco.MjModel,
-    ) -> gymapi.Env:
-        # An env has no size, so that its frame is the sim's. We spread the actors ourselves.
-        gym, zero = self.gym, gymapi.Vec3(0.0, 0.0, 0.0)
-        env, pose = gym.create_env(self.sim, zero, zero, columns), gymapi.Transform()
+    ) -> int:
+        gym, env, pose = self.gym, self.envs[index], gymapi.Transform()
         pose.p = gymapi.Vec3(float(origin[0]), float(origin[1]), float(model.qpos0[2]))
         # Its own collision group keeps the others out, and filter 0 turns self-collision on.
-        actor = gym.create_actor(env, asset, pose, "character", index, 0, 0)
+        actor: int = gym.create_actor(env, asset, pose, "character", index, 0, 0)
         succeed(gym.set_actor_dof_properties(env, actor, drives), "set_actor_dof_properties")
         succeed(gym.enable_actor_dof_force_sensors(env, actor), "enable_actor_dof_force_sensors")
 
@@ -145,7 +156,8 @@ class Simulation:
         spans = gym.get_actor_rigid_body_shape_indices(env, actor)
         for body, link in enumerate(self.link_of_body):
             for shape in shapes[spans[link].start : spans[link].start + spans[link].count]:
-                shape.filter, shape.friction, shape.restitution = self._filters[body], 1.0, 0.0
+                shape.filter, shape.restitution = self._filters[body], 0.0
+                shape.friction = surroundings.shape_friction(self._scene, friction)
             if self._graphics:
                 tint = gymapi.Vec3(*mjcf.colour(model, body))
                 gym.set_rigid_body_color(env, actor, link, gymapi.MESH_VISUAL, tint)
@@ -153,7 +165,18 @@ class Simulation:
             gym.set_actor_rigid_shape_properties(env, actor, shapes),
             "set_actor_rigid_shape_properties",
         )
-        return env
+        return actor
+
+    def _add_ball(self, index: int, place: np.ndarray, ball: Ball, asset: gymapi.Asset) -> None:
+        gym, env, pose = self.gym, self.envs[index], gymapi.Transform()
+        pose.p = gymapi.Vec3(*place.tolist())
+        actor = gym.create_actor(env, asset, pose, "ball", index, 0, 0)
+        (shape,) = shapes = gym.get_actor_rigid_shape_properties(env, actor)
+        shape.friction = surroundings.shape_friction(self._scene, ball.friction)
+        shape.restitution = 0.0
+        succeed(gym.set_actor_rigid_shape_properties(env, actor, shapes), "shape setter")
+        if self._graphics:
+            gym.set_rigid_body_color(env, actor, 0, gymapi.MESH_VISUAL, gymapi.Vec3(*COLOUR))
 
     def _check_inertias(self, model: mujoco.MjModel) -> None:
         """An importer that worked masses out by itself would give another character, silently."""

@@ -66,9 +66,13 @@ SimParams = _record(
     physx=PhysXParams(),
 )
 PlaneParams = _record(
-    normal=Vec3(0, 1, 0), static_friction=1.0, dynamic_friction=1.0, restitution=0.0
+    normal=Vec3(0, 1, 0), distance=0.0, static_friction=1.0, dynamic_friction=1.0, restitution=0.0
+)
+TriangleMeshParams = _record(
+    nb_vertices=0, nb_triangles=0, static_friction=1.0, dynamic_friction=1.0, restitution=0.0
 )
 AssetOptions = _record(
+    density=1000.0,
     angular_damping=0.5,
     linear_damping=0.0,
     max_angular_velocity=64.0,
@@ -99,6 +103,8 @@ class Sim:
     queued: dict = field(default_factory=dict)  # the setters called since the last `simulate`
     stale: set = field(default_factory=set)  # the buffers not refreshed since then
     fetched: bool = True
+    ground: object = None
+    boxes: object = ()
     worlds: object = None
     viewer: object = None
 
@@ -143,6 +149,23 @@ class Gym:
     def add_ground(self, sim, params):
         self._advance(["created"], "ground")
         insist(tuple(params.normal) == (0, 0, 1), "the ground's normal is y unless it is set")
+        sim.ground = params
+
+    def add_triangle_mesh(self, sim, vertices, triangles, params):
+        """The stand-in models a mesh of boxes, each of 8 vertices."""
+        self._advance(["ground"], "ground")
+        insist((vertices.dtype, triangles.dtype) == (np.float32, np.uint32), "a mesh's types")
+        sizes = (3 * params.nb_vertices,), (3 * params.nb_triangles,)
+        insist((vertices.shape, triangles.shape) == sizes, "a mesh is flat, and counted")
+        insist(params.static_friction == sim.ground.static_friction, "one friction is modelled")
+        sim.boxes = vertices.reshape(-1, 8, 3).astype(float)
+        a, b, c = vertices.reshape(-1, 3)[triangles.reshape(-1, 3).T]
+        outward = a - sim.boxes.mean(1)[triangles[::3] // 8]
+        insist(((np.cross(b - a, c - a) * outward).sum(-1) > 0).all(), "a triangle has one side")
+
+    def create_sphere(self, sim, radius, options):
+        self._advance(["ground", "asset"], "asset")
+        return SimpleNamespace(radius=radius, options=options, shapes=[[0]])
 
     def load_asset(self, sim, rootpath, filename, options):
         from isaacgym import physics
@@ -172,18 +195,21 @@ class Gym:
         insist(
             tuple(lower) == tuple(upper), "the stand-in does not model the frames of spaced envs"
         )
-        sim.envs.append(SimpleNamespace(asset=None, drives=None, sensors=False))
+        sim.envs.append(SimpleNamespace(actors=[], drives=None, sensors=False))
         return sim.envs[-1]
 
     def create_actor(self, env, asset, pose, name, group=-1, filter=-1, segmentationId=0):
         self._advance(["envs"], "envs")
-        insist(
-            env is self.sim.envs[-1] and env.asset is None, "fill each env before making the next"
-        )
+        insist(env is self.sim.envs[-1], "fill each env before making the next")
         insist(group == len(self.sim.envs) - 1, "the collision group is the env's index")
-        env.asset, env.position = asset, tuple(pose.p)
-        env.filters = [1 if filter else 0] * sum(map(len, asset.shapes))
-        return 0
+        insist(hasattr(asset, "radius") == bool(env.actors), "a character, then any balls")
+        shapes = [RigidShapeProperties() for _ in range(sum(map(len, asset.shapes)))]
+        for shape in shapes:
+            shape.filter = 1 if filter else 0
+        env.actors.append(SimpleNamespace(asset=asset, position=tuple(pose.p), shapes=shapes))
+        if len(env.actors) == 1:
+            env.asset, env.masses = asset, asset.model.body_mass[asset.bodies]
+        return len(env.actors) - 1
 
     def set_actor_dof_properties(self, env, actor, properties):
         insist((properties["driveMode"] == DOF_MODE_POS).all(), "set the drive mode")
@@ -201,22 +227,23 @@ class Gym:
         return [SimpleNamespace(start=sum(counts[:i]), count=n) for i, n in enumerate(counts)]
 
     def get_actor_rigid_shape_properties(self, env, actor):
-        shapes = [RigidShapeProperties() for _ in env.filters]
-        for shape, mask in zip(shapes, env.filters):
-            shape.filter = mask
-        return shapes
+        return copy.deepcopy(env.actors[actor].shapes)
 
     def set_actor_rigid_shape_properties(self, env, actor, shapes):
-        insist(len(shapes) == len(env.filters), "give every shape")
-        env.filters = [shape.filter for shape in shapes]
+        insist(len(shapes) == len(env.actors[actor].shapes), "give every shape")
+        insist(len({shape.friction for shape in shapes}) == 1, "an actor's friction is modelled")
+        insist(shapes[0].friction >= 0, "friction is not negative")
+        env.actors[actor].shapes = shapes
         return True
 
     def get_actor_rigid_body_properties(self, env, actor):
-        model = env.asset.model
-        return [
-            SimpleNamespace(mass=model.body_mass[b], com=Vec3(*model.body_ipos[b]))
-            for b in env.asset.bodies
-        ]
+        centres = env.asset.model.body_ipos[env.asset.bodies]
+        return [SimpleNamespace(mass=m, com=Vec3(*c)) for m, c in zip(env.masses, centres)]
+
+    def set_actor_rigid_body_properties(self, env, actor, props, recomputeInertia=False):
+        insist(not recomputeInertia, "the inertias are the model's own")
+        env.masses = np.array([body.mass for body in props])
+        return True
 
     def set_rigid_body_color(self, env, actor, body, mesh, colour):
         insist(self.sim.graphics_device >= 0, "there are no graphics to colour")
@@ -225,14 +252,10 @@ class Gym:
         from isaacgym import physics
 
         self._advance(["envs"], "prepared")
-        first = sim.envs[0]
         insist(all(env.drives is not None for env in sim.envs), "set each actor's drives")
-        same = (
-            env.filters == first.filters and (env.drives == first.drives).all() for env in sim.envs
-        )
-        insist(all(same), "the stand-in models identical actors only")
-        positions = [env.position for env in sim.envs]
-        sim.worlds = physics.Worlds(first.asset, sim.params, first.drives, first.filters, positions)
+        filters = {tuple(shape.filter for shape in env.actors[0].shapes) for env in sim.envs}
+        insist(len(filters) == 1, "the stand-in models the same filters in every env")
+        sim.worlds = physics.Worlds(sim, *filters)
         return True
 
     def _acquire(self, name, *width):
@@ -294,7 +317,9 @@ class Gym:
             insist(
                 ids.shape == (count,) and count > 0, "the count is that of the indices, and not 0"
             )
-            insist(ids.min() >= 0 and ids.max() < len(sim.envs), "actor indices are sim-wide")
+            each = len(sim.envs[0].actors)
+            insist(0 <= ids.min() <= ids.max() < each * len(sim.envs), "actor indices are sim-wide")
+            insist(name == "root_states" or not (ids % each).any(), "a ball has no DOFs")
         sim.queued[name] = (tensor, indices)
         return True
 
@@ -314,9 +339,13 @@ class Gym:
         for name, (tensor, indices) in sim.queued.items():
             if indices is None:
                 worlds.targets[:] = tensor.read().reshape(envs, -1)
+            elif name == "root_states":
+                worlds.set_root_states(
+                    indices.read(), tensor.read().reshape(-1, 13)[indices.read()]
+                )
             else:
-                rows = tensor.read().reshape((envs, 13) if name == "root_states" else (envs, -1, 2))
-                getattr(worlds, f"set_{name}")(indices.read(), rows[indices.read()])
+                owners = indices.read() // len(sim.envs[0].actors)
+                worlds.set_dof_states(owners, tensor.read().reshape(envs, -1, 2)[owners])
         worlds.simulate()
         sim.queued, sim.stale, sim.fetched = {}, set(sim.buffers), False
 

@@ -45,25 +45,42 @@ class Asset:
 class Worlds:
     """Tensors go in and out in Isaac Gym's order and conventions."""
 
-    def __init__(self, asset, params, drives, filters, positions):
+    def __init__(self, sim, filters):
+        asset, params, drives = (
+            sim.envs[0].asset,
+            sim.params,
+            np.stack([e.drives for e in sim.envs]),
+        )
         self.asset, self.period = asset, params.dt
-        self.model = model = self._compile(asset, filters)
+        self.model = model = self._compile(sim, asset, filters)
         model.opt.timestep, model.opt.gravity = params.dt, list(params.gravity)
         self.data = mujoco.MjData(model)
         self.qadr, self.vadr = model.jnt_qposadr[asset.joints], model.jnt_dofadr[asset.joints]
         self.kp, self.kd, self.effort = (
             drives[name].astype(float) for name in ("stiffness", "damping", "effort")
         )
-        model.jnt_limited[asset.joints] = drives["hasLimits"]
-        model.jnt_range[asset.joints] = np.stack([drives["lower"], drives["upper"]], -1)
+        model.jnt_limited[asset.joints] = drives[0]["hasLimits"]
+        model.jnt_range[asset.joints] = np.stack([drives[0]["lower"], drives[0]["upper"]], -1)
         # An implicit drive is an explicit one that acts on this much more inertia.
         self.drive_inertia = params.dt * (self.kd + params.dt * self.kp)
-        model.dof_armature[self.vadr] = drives["armature"] + self.drive_inertia
+        self.armature = drives["armature"] + self.drive_inertia
+        model.dof_armature[self.vadr] = self.armature[0]
         mujoco.mj_setConst(model, self.data)
 
-        count = len(positions)
+        # Each actor's free joint. A pair of shapes has the mean of their frictions.
+        free = model.jnt_type == mujoco.mjtJoint.mjJNT_FREE
+        self.free_q = model.jnt_qposadr[free, None] + np.arange(7)
+        self.free_v = model.jnt_dofadr[free, None] + np.arange(6)
+        self.centres = model.body_ipos[model.jnt_bodyid[free]]
+        own = np.array([[actor.shapes[0].friction for actor in e.actors] for e in sim.envs])
+        roots = model.body_rootid[model.geom_bodyid]
+        owners = np.searchsorted(model.jnt_bodyid[free], roots)
+        self.frictions = (own[:, owners] + sim.ground.static_friction) / 2 * (roots > 0)
+        self.masses = [env.masses for env in sim.envs]
+
+        count = len(sim.envs)
         self.qpos, self.qvel = np.tile(model.qpos0, (count, 1)), np.zeros((count, model.nv))
-        self.qpos[:, :3] = positions
+        self.qpos[:, self.free_q[:, :3]] = [[a.position for a in env.actors] for env in sim.envs]
         self.qacc, self.contacts = np.zeros_like(self.qvel), np.zeros((count, model.nbody, 3))
         self.targets, self.torques = np.zeros((2, count, len(asset.joints)))
         self.simulated_qpos = (
@@ -71,10 +88,18 @@ class Worlds:
         )  # body states come from this, so a reset leaves them stale
 
     @staticmethod
-    def _compile(asset, filters):
+    def _compile(sim, asset, filters):
         """PhysX's rule: only neighbouring links, and shapes that share a filter bit, are spared."""
         root, model = ElementTree.fromstring(ElementTree.tostring(asset.xml)), asset.model
-        ElementTree.SubElement(root.find("worldbody"), "geom", type="plane", size="0 0 1")
+        world, add = root.find("worldbody"), ElementTree.SubElement
+        add(world, "geom", type="plane", size="0 0 1", pos=f"0 0 {-sim.ground.distance}")
+        for corners in sim.boxes:
+            centre, half = (" ".join(map(str, x)) for x in (corners.mean(0), corners.std(0)))
+            add(world, "geom", type="box", pos=centre, size=half)
+        for actor in sim.envs[0].actors[1:]:
+            ball, body = actor.asset, add(world, "body")
+            add(body, "freejoint")
+            add(body, "geom", size=str(ball.radius), density=str(ball.options.density))
         ElementTree.SubElement(
             ElementTree.SubElement(root, "option"), "flag", filterparent="disable"
         )
@@ -86,7 +111,14 @@ class Worlds:
                 if spared or model.body_parentid[body_b] == body_a:
                     names = {"body1": model.body(body_a).name, "body2": model.body(body_b).name}
                     ElementTree.SubElement(contact, "exclude", names)
-        return mujoco.MjModel.from_xml_string(ElementTree.tostring(root, encoding="unicode"))
+        whole = mujoco.MjModel.from_xml_string(ElementTree.tostring(root, encoding="unicode"))
+        for body, actor in enumerate(sim.envs[0].actors[1:], model.nbody):
+            options, first = actor.asset.options, whole.body_dofadr[body]
+            whole.dof_damping[first : first + 3] = options.linear_damping * whole.body_mass[body]
+            whole.dof_damping[first + 3 : first + 6] = (
+                options.angular_damping * whole.body_inertia[body]
+            )
+        return whole
 
     def simulate(self):
         model, data = self.model, self.data
@@ -105,6 +137,9 @@ class Worlds:
                 self.qacc[env],
                 forces[env],
             )
+            model.geom_friction[:, 0] = self.frictions[env]
+            model.body_mass[self.asset.bodies] = self.masses[env]
+            model.dof_armature[self.vadr] = self.armature[env]
             mujoco.mj_step(model, data)
             mujoco.mj_rnePostConstraint(model, data)
             self.qpos[env], self.qvel[env], self.qacc[env], self.contacts[env] = (
@@ -117,19 +152,26 @@ class Worlds:
         self.simulated_qpos = self.qpos.copy()
 
     def root_states(self):
-        turn = _rotation(self.qpos[:, 3:7][:, XYZW])
-        spin = turn.apply(self.qvel[:, 3:6])
-        at_centre = self.qvel[:, :3] + np.cross(spin, turn.apply(self.model.body_ipos[1]))
-        return np.concatenate([self.qpos[:, :3], self.qpos[:, 3:7][:, XYZW], at_centre, spin], -1)
-
-    def set_root_states(self, envs, rows):
-        rows = rows.astype(float)
-        turn = _rotation(rows[:, 3:7])
-        self.qpos[envs, :7] = np.concatenate([rows[:, :3], rows[:, 3:7][:, WXYZ]], -1)
-        self.qvel[envs, :3] = rows[:, 7:10] - np.cross(
-            rows[:, 10:], turn.apply(self.model.body_ipos[1])
+        qpos, qvel = (
+            self.qpos[:, self.free_q].reshape(-1, 7),
+            self.qvel[:, self.free_v].reshape(-1, 6),
         )
-        self.qvel[envs, 3:6] = turn.inv().apply(rows[:, 10:])
+        turn = _rotation(qpos[:, 3:][:, XYZW])
+        spin, lever = (
+            turn.apply(qvel[:, 3:]),
+            turn.apply(np.tile(self.centres, (len(self.qpos), 1))),
+        )
+        at_centre = qvel[:, :3] + np.cross(spin, lever)
+        return np.concatenate([qpos[:, :3], qpos[:, 3:][:, XYZW], at_centre, spin], -1)
+
+    def set_root_states(self, actors, rows):
+        rows, (envs, own) = rows.astype(float), np.divmod(actors, len(self.centres))
+        turn = _rotation(rows[:, 3:7])
+        at_origin = rows[:, 7:10] - np.cross(rows[:, 10:], turn.apply(self.centres[own]))
+        self.qpos[envs[:, None], self.free_q[own]] = np.hstack([rows[:, :3], rows[:, 3:7][:, WXYZ]])
+        self.qvel[envs[:, None], self.free_v[own]] = np.hstack(
+            [at_origin, turn.inv().apply(rows[:, 10:])]
+        )
         self.qacc[envs] = 0
 
     def dof_states(self):
@@ -152,11 +194,14 @@ class Worlds:
             mujoco.mj_kinematics(self.model, self.data)
             pos[env], quat[env] = self.data.xpos, self.data.xquat
         rows = np.concatenate([pos, quat[..., XYZW], np.full((*pos.shape[:2], 6), np.nan)], -1)
-        return rows[:, self.asset.bodies]
+        return rows[:, self._all_bodies()]
 
     def contact_forces(self):
         """Net for each body, with self-contact."""
-        return self.contacts[:, self.asset.bodies]
+        return self.contacts[:, self._all_bodies()]
+
+    def _all_bodies(self):
+        return [*self.asset.bodies, *range(self.asset.model.nbody, self.model.nbody)]
 
     def dof_forces(self):
         return self.torques

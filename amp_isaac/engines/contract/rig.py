@@ -1,0 +1,102 @@
+"""The scenes that the contract's checks run in."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.testing import assert_close
+
+from amp_isaac.character.model import Character, CharacterSource, load_character
+from amp_isaac.engines.base import Engine, EngineSettings
+from amp_isaac.state import Coordinates, State
+from amp_isaac.world.props import Ball
+from amp_isaac.world.randomisation import Randomisation
+from amp_isaac.world.scene import Scene
+from amp_isaac.world.terrain import Block, Terrain
+
+WORLDS = 4
+FINE_HZ = 1920
+# The root's centre of mass is off its origin, and the hinges are tilted, offset and not at zero.
+_LOPSIDED = """
+<mujoco>
+  <worldbody>
+    <body name="trunk" pos="0 0 1">
+      <freejoint/>
+      <geom type="box" pos="0.3 0.1 -0.1" size="0.2 0.1 0.15" mass="8"/>
+      <body name="arm" pos="0.1 0.3 0" euler="20 -30 40">
+        <joint name="swing" axis="0 1 1" pos="0.02 0 0.05" ref="15" armature="0.02"/>
+        <joint name="twist" axis="1 0 0" pos="0 -0.03 0" ref="-20" range="-110 70" armature="0.02"/>
+        <geom type="capsule" fromto="0 0 0 0 0.3 0" size="0.04" mass="1"/>
+      </body>
+    </body>
+  </worldbody>
+</mujoco>
+"""
+_BALL = Ball(radius=0.2, mass=0.5, friction=0.4, damping=0.4)
+_SURROUNDINGS: dict[str, dict[str, Any]] = {
+    "varied": {"randomisation": Randomisation([0.2, 0.8], [-6.0, 12.0], [0.5, 1.5])},
+    "course": {"props": (_BALL,), "terrain": Terrain([Block(0, 4, 0), Block(6, 16, 0.3)], 2)},
+    "ball": {"props": (_BALL, _BALL)},
+}
+
+
+def at_rest(character: Character, count: int, height: float) -> Coordinates:
+    coordinates = Coordinates.unpack(torch.zeros(count, 13 + 2 * len(character.joint_names)))
+    coordinates.root_pos[:, 2] = height
+    coordinates.root_quat[:, 0] = 1
+    coordinates.joint_pos[:] = character.joint_rest
+    return coordinates
+
+
+def random_coordinates(character: Character, count: int) -> Coordinates:
+    """High in the air, at any orientation, with the joints anywhere in their ranges."""
+    coordinates = Coordinates.unpack(torch.randn(count, 13 + 2 * len(character.joint_names)))
+    coordinates.root_pos[:, 2] += 10
+    coordinates.root_quat.div_(coordinates.root_quat.norm(dim=-1, keepdim=True))
+    low, high = character.joint_range.clamp(-3, 3).T
+    coordinates.joint_pos.copy_(low + (high - low) * torch.rand_like(coordinates.joint_pos))
+    return coordinates
+
+
+class Rig:
+    """An engine that is driven from the CPU, in the scene that `name` stands for."""
+
+    def __init__(self, name: str, engine: type[Engine], settings: EngineSettings) -> None:
+        settings = replace(settings, num_envs=WORLDS)
+        if name == "lopsided":
+            drives = {"*": {"stiffness": 100.0, "damping": 5.0, "torque_limit": 30.0}}
+            self.character = Character(CharacterSource(name, _LOPSIDED, {}, drives))
+            settings = replace(settings, physics_hz=FINE_HZ)
+        else:
+            self.character = load_character("humanoid")
+        scene = Scene(self.character, **_SURROUNDINGS.get(name, {}))
+        self.engine, self._device = engine(scene, settings), settings.device
+        self.rest = self.character.joint_rest.expand(WORLDS, -1)
+
+    def put(
+        self, coordinates: Coordinates, only: int | None = None, props: Tensor | None = None
+    ) -> State:
+        mask = torch.arange(WORLDS) == only if only is not None else torch.ones(WORLDS).bool()
+        props = None if props is None else props.to(self._device)
+        there = coordinates.map(lambda x: x.to(self._device))
+        self.engine.set_state(mask.to(self._device), there, props)
+        return self.step(self.rest, times=0)
+
+    def step(self, targets: Tensor, times: int = 1) -> State:
+        """Returns a copy of the state."""
+        for _ in range(times):
+            self.engine.step(targets.to(self._device))
+        return self.engine.state.map(lambda tensor: tensor.cpu().clone())
+
+
+def expect(holds: Tensor | bool, claim: str) -> None:
+    if not torch.as_tensor(holds).all():
+        raise AssertionError(f"expected that {claim}")
+
+
+def near(actual: Tensor, wanted: Tensor | float, tolerance: float, what: str) -> None:
+    wanted = torch.as_tensor(wanted, dtype=actual.dtype).expand_as(actual)
+    assert_close(actual, wanted, atol=tolerance, rtol=0, msg=lambda text: f"{what}: {text}")

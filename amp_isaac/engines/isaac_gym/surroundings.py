@@ -1,0 +1,54 @@
+"""The ground and the props, as Isaac Gym has them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import numpy as np
+from isaacgym import gymapi
+
+from amp_isaac.world.props import Ball
+from amp_isaac.world.scene import Scene
+from amp_isaac.world.terrain import FLOOR
+
+MAX_SPIN = 100.0  # rad/s
+_CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
+# The top and the sides of a box, anticlockwise as seen from outside.
+_FACES = np.array([[1, 5, 7, 3], [0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6]])
+
+
+def ground_friction(scene: Scene) -> float:
+    """PhysX takes the mean of two shapes' frictions, so the ground needs the least of all."""
+    return min([(scene.randomisation.friction or [1.0])[0], *(b.friction for b in scene.props)])
+
+
+def shape_friction(scene: Scene, wanted: float) -> float:
+    """What gives a shape the friction `wanted` on the ground."""
+    return max(0.0, 2 * wanted - ground_friction(scene))
+
+
+def add_ground(gym: gymapi.Gym, sim: gymapi.Sim, scene: Scene) -> None:
+    plane = gymapi.PlaneParams()
+    plane.normal, plane.distance = gymapi.Vec3(0.0, 0.0, 1.0), -FLOOR if scene.terrain else 0.0
+    plane.static_friction = plane.dynamic_friction = ground_friction(scene)
+    plane.restitution = 0.0
+    gym.add_ground(sim, plane)
+    if scene.terrain:
+        centres, halves = scene.terrain.boxes().numpy().transpose(1, 0, 2)[:, :, None]
+        vertices = (centres + halves * _CORNERS).astype(np.float32)
+        firsts = len(_CORNERS) * np.arange(len(vertices))[:, None, None]
+        triangles = (firsts + _FACES[:, [0, 1, 2, 0, 2, 3]]).astype(np.uint32)
+        mesh = gymapi.TriangleMeshParams()
+        mesh.nb_vertices, mesh.nb_triangles = vertices.size // 3, triangles.size // 3
+        mesh.static_friction = mesh.dynamic_friction = ground_friction(scene)
+        mesh.restitution = 0.0
+        gym.add_triangle_mesh(sim, vertices.ravel(), triangles.ravel(), mesh)
+
+
+def ball_asset(gym: gymapi.Gym, sim: gymapi.Sim, ball: Ball) -> gymapi.Asset:
+    options = gymapi.AssetOptions()
+    options.density = ball.mass / (4 / 3 * math.pi * ball.radius**3)
+    options.linear_damping = options.angular_damping = ball.damping
+    options.max_angular_velocity = MAX_SPIN
+    return gym.create_sphere(sim, ball.radius, options)

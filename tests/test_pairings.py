@@ -1,0 +1,43 @@
+"""Every character on every task and engine. New ones are picked up without being named."""
+
+import functools
+from contextlib import closing
+
+import pytest
+from helpers import ENGINES, make_env
+
+from amp_isaac import files
+from amp_isaac.character.model import load_character
+from amp_isaac.cli.compose import compose
+from amp_isaac.errors import ConfigError
+from amp_isaac.motion.loading import load_clips
+from amp_isaac.tasks import task_names
+
+REFUSED = {("quadruped", "strike"): "no body with the role `hand`"}
+REFUSED["trex", "strike"] = REFUSED["quadruped", "strike"]
+
+
+@functools.lru_cache(None)
+def settings_of(task):
+    return compose([f"task={task}"]).task
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("task", task_names())
+@pytest.mark.parametrize("name", files.bundled(files.CHARACTERS, ".yaml"))
+def test_a_pairing_steps_or_is_refused(name, task, engine):
+    character = load_character(name)
+    arguments = character, load_clips("walk", character), engine, 2, settings_of(task)
+    if (name, task) in REFUSED:
+        with pytest.raises(ConfigError, match=REFUSED[name, task]):
+            make_env(*arguments)
+        return
+    env = make_env(*arguments)
+    with closing(env.engine):
+        state = env.engine.state
+        for _ in range(2):
+            observation, transition = env.step(state.coordinates.joint_pos.clone())
+            assert observation.isfinite().all()
+            assert ((transition.task_reward >= 0) & (transition.task_reward <= 1)).all()
+            assert not transition.broken.any()
+        assert env.task.observe(state).shape[1] == len(env.task.goal_names)
