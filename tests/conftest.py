@@ -50,6 +50,12 @@ def gym(request, monkeypatch):
             del sys.modules[name]
 
 
+@pytest.fixture
+def few_episodes(monkeypatch):
+    """For runs whose evaluations are beside the point."""
+    monkeypatch.setattr("amp_isaac.evaluation.metrics.EPISODES", 2)
+
+
 @pytest.fixture(scope="session")
 def humanoid():
     return load_character("humanoid")

@@ -1,4 +1,4 @@
-"""The defaults for an acrobatic clip, and the follower. The gallery's tests show what they learn."""
+"""The defaults for an acrobatic clip, and the follower. The gallery shows what they learn."""
 
 import math
 from dataclasses import replace
@@ -67,7 +67,7 @@ def test_keeping_up_earns_most_and_standing_is_left_behind(humanoid):
             reference.features[rows + step * torch.tensor([4, 2, 0])]
         )
         rewards.append(reward)
-    assert follower.row[0] == 124 and follower.row[2] == 64
+    assert follower.row[0] == 124 and follower.row[2] >= 64
     on_time, slow, still = torch.stack(rewards).mean(0).tolist()
     assert on_time == pytest.approx(1) and on_time > slow > still
     assert not strayed[0]

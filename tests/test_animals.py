@@ -72,6 +72,19 @@ def test_evaluation_draws_commands_evenly_and_training_also_asks_for_a_stand():
     assert (trained == 0).all(-1).float().mean() == pytest.approx(0.1, abs=0.04)
 
 
+def test_early_in_training_an_episode_that_stalls_in_its_clips_gait_fails():
+    env = velocity_env(training=True)
+    env.task.ease = 1
+    env.reset()
+    assert env.task.wanted[:, 0].tolist() == pytest.approx([0.5] * 4, abs=0.01)
+    env.engine.state.coordinates.root_vel[:2] = 0
+    for _ in range(15):
+        env.task.advance(env.engine.state)
+    assert env.task.failed(env.engine.state).tolist() == [True, True, False, False]
+    env.task.ease = 0
+    assert env.task.failed(env.engine.state) is None
+
+
 def test_the_keys_can_bring_it_to_a_stand():
     env = velocity_env()
     env.task.wanted[0] = torch.tensor([0.3, 0.1, -0.35])

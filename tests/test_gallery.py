@@ -8,7 +8,10 @@ import torch
 from helpers import ROOT, SMALL, rows
 
 from amp_isaac import files
+from amp_isaac.character.kinematics import body_poses
 from amp_isaac.cli.compose import compose
+from amp_isaac.evaluation.pose_error import pose_distances, poses
+from amp_isaac.evaluation.rollout import run_episodes
 from amp_isaac.motion.sets import has_extra, needs_extra
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
 from amp_isaac.run.setup import Setup
@@ -43,7 +46,7 @@ def test_a_shipped_policy_has_its_published_scores(cli, policy):
 
 @with_extra
 @pytest.mark.parametrize("recipe", RECIPES)
-def test_a_recipe_starts(cli, recipe):
+def test_a_recipe_starts(cli, few_episodes, recipe):
     cli(*SMALL, f"recipe={recipe}", "max_iterations=1", "experiment=run")
     assert len(rows("runs/run")) == 1
 
@@ -76,3 +79,37 @@ def test_heading_walks_then_runs_then_walks():
             airborne.append((env.engine.state.ground_force <= 0).all(-1) & ~transition.done)
         flight.append(float(torch.stack(airborne[60:]).float().mean()))
     assert flight[1] > max(0.4, 4 * flight[0], 4 * flight[2])
+
+
+@with_extra
+@pytest.mark.parametrize("task", ["obstacles", "stepping_stones"])
+def test_a_policy_that_is_blind_to_the_ground_gets_under_a_third_as_far(task):
+    """A course's observation begins as that of `heading` does."""
+    heading, course = stored("humanoid_heading"), stored(f"humanoid_{task}")
+    flat, env = heading.environment(1), course.environment(32)
+    blind = heading.policy(flat)
+    rollout = run_episodes(env, lambda seen: blind(seen[:, : flat.observation_size]))
+    distance = course.measure(rollout, env)["distance_m"]
+    print(f"humanoid_heading gets {distance:.1f} m")
+    assert 0 < distance < published(f"humanoid_{task}")["distance_m"] / 3
+
+
+@pytest.mark.parametrize(("speed", "clip"), [(0, "stand"), (0.5, "walk"), (2, "canter")])
+def test_the_quadruped_picks_a_gait_for_its_speed(speed, clip):
+    fixed = [f"task.{key}={speed}" for key in ("min_speed", "max_speed")]
+    fixed += ["task.max_sideways=0", "task.max_turn=0", "randomisation.push_speed=0"]
+    setup = stored("quadruped_velocity", *fixed)
+    env = setup.environment(16, seconds=8)
+    rollout = run_episodes(env, setup.policy(env))
+    assert setup.measure(rollout, env)[f"clip_shares/quadruped_{clip}"] > 0.7
+    moved = (rollout.coordinates.root_pos[60:, :, :2].diff(dim=0).norm(dim=-1)).mean() * 30
+    assert moved == pytest.approx(speed, abs=0.03 + 0.15 * speed)
+
+
+def test_the_trex_has_under_half_the_error_of_a_frozen_mean_pose():
+    setup = stored("trex_walk")
+    c = setup.clips[0].sample(torch.arange(32) / 30)
+    played = poses(body_poses(setup.character, c.root_pos, c.root_quat, c.joint_pos)[0])
+    frozen = pose_distances(played.mean(0, keepdim=True), played).mean()
+    assert frozen == pytest.approx(0.091, abs=0.001)
+    assert published("trex_walk")["pose_error_m"] <= frozen / 2

@@ -95,13 +95,21 @@ def test_a_hit_must_be_close_and_fast_and_then_pays_in_full(humanoid):
 
 
 def test_a_near_miss_counts_only_while_training_is_eased(humanoid):
-    env, task, _ = standing(humanoid, STRIKE)
+    env, task, state = standing(humanoid, STRIKE)
     agent = make_agent(env, env.reference, compose([]).train, 0.5, 0.5)
     assert task.ease == 0  # as in evaluation
     for progress, counts in ((0, True), (0.6, False)):
         agent.iterate(progress)
         task.hit[:] = False
-        assert task._has_hit(torch.full((4,), 0.35), torch.ones(4)).all() == counts
+        assert task._has_hit(state, torch.full((4,), 0.35), torch.ones(4)).all() == counts
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_only_training_asks_for_a_hit_at_a_walk(humanoid, training):
+    env = make_env(humanoid, task=STRIKE, training=training)
+    env.engine.state.coordinates.root_vel[:, 0] = torch.tensor([0, 1, 2, 3])
+    hits = env.task._has_hit(env.engine.state, torch.zeros(4), torch.full((4,), 2))
+    assert hits.tolist() == [True, True, not training, not training]
 
 
 def test_the_trunk_or_the_head_on_the_target_fails(humanoid):

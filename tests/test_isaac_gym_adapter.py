@@ -22,6 +22,7 @@ from amp_isaac.engines.base import EngineSettings
 from amp_isaac.engines.contract import CHECKS
 from amp_isaac.engines.contract.rig import random_coordinates
 from amp_isaac.errors import EngineError
+from amp_isaac.world.scene import Scene
 
 pytestmark = pytest.mark.isaac_gym
 PACKAGE = "amp_isaac.engines.isaac_gym"
@@ -195,7 +196,7 @@ def test_sim_device_chooses_the_pipeline(humanoid, gym, monkeypatch, device):
     simulation = importlib.import_module(f"{PACKAGE}.simulation")
     tensor = torch.tensor
     monkeypatch.setattr(torch, "tensor", lambda *a, device=None, **k: tensor(*a, **k))
-    simulation.Simulation(humanoid, EngineSettings(2, torch.device(device), 120, threads=1))
+    simulation.Simulation(Scene(humanoid), EngineSettings(2, torch.device(device), 120, threads=1))
     params, on_gpu = gym.sim.params, device != "cpu"
     assert (params.use_gpu_pipeline, params.physx.use_gpu) == (on_gpu, on_gpu)
     assert (gym.sim.compute_device, gym.sim.graphics_device) == (int(on_gpu), -1)

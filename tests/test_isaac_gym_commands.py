@@ -45,10 +45,10 @@ def test_every_entry_point_imports_it_before_torch():
     assert "Engine: isaac_gym" in trained.stderr
     checkpoint = load_checkpoint(Path("runs/walk/nn/last.pth"))
     assert checkpoint.config["engine"] == {"name": "isaac_gym", "physics_hz": 120}
-    assert checkpoint.samples == 128
+    assert checkpoint.samples == 64
 
     printed = succeeds(script, "eval", "runs/walk/nn/best.pth", "--json", "num_threads=1")
-    assert json.loads(printed.stdout)["samples"] == 128  # and none of Isaac Gym's own output
+    assert json.loads(printed.stdout)["samples"] == 64  # and none of Isaac Gym's own output
     assert "ran with isaac_gym" in succeeds("-m", "amp_isaac", "doctor", "num_threads=1").stdout
 
 
@@ -89,7 +89,7 @@ def test_training_shows_the_goal_and_saves_when_the_viewer_closes(cli, gym, disp
     assert len(gym.sim.viewer.frames) == 20
     for frame in gym.sim.viewer.frames:
         assert len(frame.lines) >= 3
-    assert load_checkpoint(Path("runs/walk/nn/last.pth")).samples == 128
+    assert load_checkpoint(Path("runs/walk/nn/last.pth")).samples == 64
     assert gym.sim.stage == "destroyed"
 
 
@@ -111,7 +111,7 @@ def test_checkpoints_cross_between_the_pythons(order):
     succeeds("-m", "amp_isaac", "train", "--headless", *SMALL, **first)
     last = "runs/walk/nn/last.pth"
     played = succeeds("-m", "amp_isaac", "eval", last, "--json", "num_threads=1", **second)
-    assert json.loads(played.stdout)["samples"] == 128
+    assert json.loads(played.stdout)["samples"] == 64
     resume = ["train", "--headless", f"checkpoint={last}", "max_iterations=3"]
     succeeds("-m", "amp_isaac", *resume, f"engine={engine}", **second)
     resumed = load_checkpoint(Path(last))
@@ -166,7 +166,7 @@ def test_doctor_runs_the_contract_and_notices_a_simulator_that_differs():
 
     physics = Path(shutil.copytree(STAND_IN, "other"), "isaacgym/physics.py")
     physics.write_text(physics.read_text().replace("np.cross(", "0 * np.cross("))
-    differing = run(*arguments, path="other")  # its velocities are at the origin
+    differing = run(*arguments, "--rig", "lopsided", path="other")  # velocities are at the origin
     assert differing.returncode == 1
     assert "FAILED root velocities" in differing.stdout
 

@@ -74,7 +74,7 @@ def test_only_the_critic_sees_what_a_robot_cannot_measure(humanoid):
         ["task=stepping_stones", "train.follow_weight=[0.5,0.5]"],
     ],
 )
-def test_a_resume_is_exact(cli, settings):
+def test_a_resume_is_exact(cli, few_episodes, settings):
     run = [*SMALL, *settings, "train.episode_seconds=1"]
     cli(*run, "max_iterations=4", "experiment=unbroken")
     cli(*run, "experiment=run")

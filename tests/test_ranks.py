@@ -73,9 +73,9 @@ def test_under_torchrun_the_ranks_share_one_run():
     assert [row["samples"] for row in rows("runs/run")] == [128]
 
     # rl-games' normaliser starts as if it had seen one sample, of mean 0 and variance 1.
-    seen = torch.cat([seen_by_first, seen_by_second]).flatten(0, 1).double()
-    mean = seen.sum(0) / 130
-    variance = (seen.square().sum(0) + 2) / 130 - mean.square()
+    seen = torch.cat([seen_by_first[-1], seen_by_second[-1]]).double()  # it takes the last step
+    mean = seen.sum(0) / 10
+    variance = (seen.square().sum(0) + 2) / 10 - mean.square()
     for name, wanted in (("mean", mean), ("var", variance)):
         pooled = first["model"][f"running_mean_std.running_{name}"]
         assert_close(pooled, wanted, atol=1e-5, rtol=1e-5)
@@ -121,8 +121,8 @@ def test_each_rank_takes_its_own_gpu_and_ranks_on_cpus_share_the_default(monkeyp
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("amp_isaac.run.config.checked_device", lambda _, name: torch.device(name))
     config = resolve(compose(["multi_gpu=True", "engine=mujoco", "rl_device=cuda:0"]))
-    assert (config.rl_device, config.num_envs, config.headless) == ("cuda:1", 128, True)
-    assert config.max_samples == 1000 * 256 * 16
+    assert (config.rl_device, config.num_envs, config.headless) == ("cuda:1", 512, True)
+    assert config.max_samples == 300 * 1024 * 8
 
 
 @needs_mocap

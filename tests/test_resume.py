@@ -17,6 +17,7 @@ from amp_isaac.cli.main import main
 from amp_isaac.rlgames.agent import AmpAgent
 from amp_isaac.run.checkpoint import load_checkpoint
 
+pytestmark = pytest.mark.usefixtures("few_episodes")
 # Goals, falls, time-outs and a replay buffer that wraps round.
 BUSY = [*SMALL, "task=heading", "train.episode_seconds=1", "train.prior.replay_size=3"]
 LAST = Path("runs/walk/nn/last.pth")

@@ -76,6 +76,16 @@ def test_a_users_own_clip_and_robot(train, cli, robot):
     assert 0.8 <= metrics["speed_ratio"] <= 1.2
 
 
+@needs_mocap
+def test_pybullets_a1_learns_to_trot(train, cli):
+    data = Path(pytest.importorskip("pybullet_data").getDataPath())
+    cli("character", "new", data / "a1/a1.urdf", "-o", "a1.yaml")
+    metrics = train("character=a1.yaml", f"motion={MOCAP / 'a1/trot0.txt'}")()
+    assert metrics["survival"] >= 0.95
+    assert metrics["pose_error_m"] <= 0.02
+    assert 0.85 <= metrics["speed_ratio"] <= 1.15
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_a_fresh_install_trains_and_plays(tmp_path, origin):
     def run(*command, cwd=None):

@@ -95,7 +95,7 @@ class AmpAgent(A2CAgent):
         self._guidance = settings.guide_weight * fading if self.style_weight else 0.0
         self.vec_env.env.ends_falls_early, self.vec_env.env.task.ease = self._guidance > 0, fading
         first, last = settings.follow_weight or (0, 0)
-        self._following = last + (first - last) * fading
+        self._following = last + (first - last) * fading if self.style_weight else 0.0
         self.vec_env.env.ends_strays = self._following >= _STRICT_FOLLOWING
         collector.follow(self.model)
         if not collector.has_rollout:

@@ -19,6 +19,7 @@ RADIUS = 0.2  # metres, of the target
 HIT_SPEED = 1.5  # m/s
 _NEAR = 1.375  # metres
 _HEIGHTS, _NEAR_DISTANCES = (1.2, 1.4), (0.6, 1.1)
+_WALKING = 1.2  # m/s
 _FAR_CHANCE = 0.4
 _EASY_RADIUS = 0.2  # metres more
 
@@ -65,7 +66,7 @@ class Strike(TargetTask):
         reaching = 0.3 + 0.5 * torch.exp(-3 * distance.square())
         near = near_reward(distance, speed).lerp(reaching, self.ease)
         before = torch.where(is_near, near, 0.3 * self.approach_reward(state))
-        return before.masked_fill(self._has_hit(distance, speed), 1)
+        return before.masked_fill(self._has_hit(state, distance, speed), 1)
 
     def observe(self, state: State) -> Tensor:
         """The way to the target, the target from the hand, its height and the hit flag."""
@@ -88,7 +89,7 @@ class Strike(TargetTask):
         self._last_hand = torch.where(mask[:, None], state.body_pos[:, self._hand], self._last_hand)
 
     def advance(self, state: State) -> None:
-        self.hit = self._has_hit(*self._swing(state))
+        self.hit = self._has_hit(state, *self._swing(state))
         self._last_hand = state.body_pos[:, self._hand].clone()
         super().advance(state)
 
@@ -124,9 +125,12 @@ class Strike(TargetTask):
         speed = (normalize(self.offset(state), dim=-1) * velocity).sum(-1)
         return (self.target - hand).norm(dim=-1), speed
 
-    def _has_hit(self, distance: Tensor, speed: Tensor) -> Tensor:
+    def _has_hit(self, state: State, distance: Tensor, speed: Tensor) -> Tensor:
         radius, least = RADIUS + _EASY_RADIUS * self.ease, HIT_SPEED * (1 - self.ease / 2)
-        return self.hit | ((distance < radius) & (speed >= least))
+        lands = (distance < radius) & (speed >= least)
+        if self.context.training and not self.ease:  # or it runs in with its hand held out
+            lands &= state.coordinates.root_vel[:, :2].norm(dim=-1) < _WALKING
+        return self.hit | lands
 
 
 TASK = Strike

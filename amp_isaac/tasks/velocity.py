@@ -18,6 +18,7 @@ from amp_isaac.world.scene import CONTROL_PERIOD
 _HOLD_SECONDS = 10.0
 # Even draws never ask for these, and a user often does.
 _STAND_CHANCE, _STRAIGHT_CHANCE = 0.1, 0.25
+_STALL_SECONDS, _STALL_SPEED = 0.6, 0.25  # how far back it looks, and the least command in m/s
 _STEERING_SPEED, _STEERING_TURN = 0.25, 0.4
 
 
@@ -29,7 +30,8 @@ def velocity_reward(error: Tensor) -> Tensor:
 
 class Velocity(Task):
     """A policy that is far from its command earns nothing either way, and learns to stand. So with
-    `ease` the reward is wider, and an episode may begin by asking for what its clip is doing.
+    `ease` the reward is wider, and an episode may begin by asking for what its clip is doing. Such
+    an episode fails if it stalls, so its samples are spent on the gait.
     """
 
     default_weights = (0.3, 0.7)
@@ -51,6 +53,7 @@ class Velocity(Task):
         self._spans = [(min_speed, max_speed), (-max_sideways, max_sideways), (-max_turn, max_turn)]
         self.wanted, self._countdown = context.zeros(3), context.zeros()
         self._place, self._yaw = context.zeros(2), context.zeros()
+        self._goes_on, self._lately = context.zeros().bool(), context.zeros(2)
 
     def reward(self, state: State) -> Tensor:
         """Of the root's mean velocity over the step."""
@@ -68,14 +71,23 @@ class Velocity(Task):
         self._draw(mask)
         if self.ease:
             root = state.coordinates
-            doing = torch.cat(
-                [in_heading_frame(root.root_vel[:, :2], state), root.root_ang_vel[:, 2:]], -1
-            )
+            self._lately = torch.where(mask[:, None], self._velocity(state), self._lately)
+            doing = torch.cat([self._lately, root.root_ang_vel[:, 2:]], -1)
             goes_on = mask & (self.context.uniform() < 2 * self.ease)
             self.wanted = torch.where(goes_on[:, None], doing, self.wanted)
+            self._goes_on = self._goes_on | goes_on
+
+    def failed(self, state: State) -> Tensor | None:
+        if not self.ease:
+            return None
+        asked = self.wanted[:, :2].square().sum(-1)
+        stalled = (self._lately * self.wanted[:, :2]).sum(-1) < asked / 2
+        return self._goes_on & stalled & (asked > _STALL_SPEED**2)
 
     def advance(self, state: State) -> None:
         self._note(state)
+        if self.ease:
+            self._lately = self._lately.lerp(self._velocity(state), CONTROL_PERIOD / _STALL_SECONDS)
         if not self.steered:
             self._countdown = self._countdown - CONTROL_PERIOD
             self._draw(self._countdown <= 0)
@@ -104,6 +116,9 @@ class Velocity(Task):
         bent = rotations.rotate(rotations.from_yaw(self.wanted[:, 2:] * seconds / 2), chords)
         return pad(self._place, (0, 1))[:, None] + bent
 
+    def _velocity(self, state: State) -> Tensor:
+        return in_heading_frame(state.coordinates.root_vel[:, :2], state)
+
     def _note(self, state: State) -> None:
         self._place = state.coordinates.root_pos[:, :2].clone()
         self._yaw = rotations.yaw(state.coordinates.root_quat)
@@ -115,6 +130,7 @@ class Velocity(Task):
             wanted[:, 1:] *= uniform()[:, None] > _STRAIGHT_CHANCE
             wanted *= uniform()[:, None] > _STAND_CHANCE
         self.wanted = torch.where(mask[:, None], wanted, self.wanted)
+        self._goes_on = self._goes_on & ~mask
         self._countdown = self._countdown.masked_fill(mask, _HOLD_SECONDS)
 
 

@@ -5,7 +5,7 @@ defaults:
 character: humanoid
 motion: deepmimic/run
 initial_weights: humanoid_heading
-max_samples: 10000000
+max_samples: 7500000
 task_weight: 0.7
 style_weight: 0.3
 train:

@@ -4,3 +4,4 @@ defaults:
 
 character: humanoid
 motion: deepmimic/spinkick
+max_samples: 4000000

@@ -5,7 +5,7 @@ defaults:
 character: humanoid
 motion: deepmimic/walk
 initial_weights: humanoid_heading
-max_samples: 10000000
+max_samples: 6000000
 task_weight: 0.8
 style_weight: 0.2
 train:

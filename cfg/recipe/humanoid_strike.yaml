@@ -5,7 +5,7 @@ defaults:
 character: humanoid
 motion: gaits_and_punch
 initial_weights: humanoid_location
-max_samples: 9000000
+max_samples: 17000000
 task_weight: 0.8
 style_weight: 0.2
 train:

@@ -16,7 +16,7 @@ train:
   hidden: [256, 128]
   episode_seconds: 3
   target_kl: 0.04
-  guide_until: 0.25
+  guide_until: 0.3
   follow_weight: [1, 0]
   action_noise: [0.15, 0.06]
   prior:
