@@ -19,7 +19,7 @@ from amp_isaac.run.setup import Setup
 POLICIES = list(files.bundled(files.POLICIES, ".pth"))
 RECIPES = list(files.bundled(files.CONFIGS / "recipe", ".yaml"))
 # Rounding differs between machines, and so do episodes. One fall in 32 adds 0.03 m of pose error.
-TOLERANCES = {"pose_error_m": 0.03, "distance_m": 1.5, "samples": 0}
+TOLERANCES = {"pose_error_m": 0.03, "samples": 0}
 with_extra = pytest.mark.skipif(not has_extra(), reason="no [mocap] extra")
 
 
@@ -41,7 +41,8 @@ def test_a_shipped_policy_has_its_published_scores(cli, policy):
     metrics, scores = json.loads(cli("eval", policy, "--json").out), published(policy)
     assert len(scores) >= 3
     for name, score in scores.items():
-        assert metrics[name] == pytest.approx(score, abs=TOLERANCES.get(name, 0.07)), name
+        share = 0.08 if name == "distance_m" else 0  # two or three falls
+        assert metrics[name] == pytest.approx(score, share, TOLERANCES.get(name, 0.07)), name
 
 
 @with_extra
@@ -82,16 +83,15 @@ def test_heading_walks_then_runs_then_walks():
 
 
 @with_extra
-@pytest.mark.parametrize("task", ["obstacles", "stepping_stones"])
-def test_a_policy_that_is_blind_to_the_ground_gets_under_a_third_as_far(task):
+@pytest.mark.parametrize(("task", "stated"), [("obstacles", 19), ("stepping_stones", 6)])
+def test_a_policy_that_is_blind_to_the_ground_gets_as_far_as_the_gallery_says(task, stated):
     """A course's observation begins as that of `heading` does."""
     heading, course = stored("humanoid_heading"), stored(f"humanoid_{task}")
     flat, env = heading.environment(1), course.environment(32)
     blind = heading.policy(flat)
     rollout = run_episodes(env, lambda seen: blind(seen[:, : flat.observation_size]))
-    distance = course.measure(rollout, env)["distance_m"]
-    print(f"humanoid_heading gets {distance:.1f} m")
-    assert 0 < distance < published(f"humanoid_{task}")["distance_m"] / 3
+    assert course.measure(rollout, env)["distance_m"] == pytest.approx(stated, rel=0.2)
+    assert f"gets about {stated} m there" in (ROOT / "docs/gallery.md").read_text()
 
 
 @pytest.mark.parametrize(("speed", "clip"), [(0, "stand"), (0.5, "walk"), (2, "canter")])

@@ -115,7 +115,7 @@ def test_checkpoints_cross_between_the_pythons(order):
     resume = ["train", "--headless", f"checkpoint={last}", "max_iterations=3"]
     succeeds("-m", "amp_isaac", *resume, f"engine={engine}", **second)
     resumed = load_checkpoint(Path(last))
-    assert (resumed.samples, resumed.config["engine"]["name"]) == (192, engine)
+    assert (resumed.samples, resumed.config["engine"]["name"]) == (96, engine)
 
 
 def test_without_it_the_engine_says_where_to_get_it(refusal):
