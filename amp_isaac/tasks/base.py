@@ -9,6 +9,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from amp_isaac.character.kinematics import centre_of_mass
 from amp_isaac.character.model import Character
 from amp_isaac.motion.library import MotionLibrary
 from amp_isaac.state import Coordinates, State
@@ -29,6 +30,10 @@ class TaskContext:
     def zeros(self, *shape: int) -> Tensor:
         """[envs, *shape]."""
         return torch.zeros(self.num_envs, *shape, device=self.device)
+
+    def centre(self, state: State) -> Tensor:
+        """The centre of mass, along the ground: [envs, 2]."""
+        return centre_of_mass(self.character, state.body_pos, state.body_quat)[:, :2]
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> Tensor:
         """One draw for each environment."""

@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from amp_isaac import rotations
-from amp_isaac.character.kinematics import body_poses, centre_of_mass
+from amp_isaac.character.kinematics import body_poses
 from amp_isaac.errors import ConfigError
 from amp_isaac.state import Coordinates, State
 from amp_isaac.tasks.base import Demands, Task, TaskContext
-from amp_isaac.tasks.heading import heading_reward
+from amp_isaac.tasks.heading import Heading, heading_reward
 from amp_isaac.tasks.targets import in_heading_frame
 from amp_isaac.world.scene import CONTROL_PERIOD
 from amp_isaac.world.terrain import FLOOR, Block, Terrain
@@ -35,9 +35,7 @@ class Course(Task):
 
     observes_a_way = True
     goal_names = (
-        "direction (forward)",
-        "direction (left)",
-        "speed [m/s]",
+        *Heading.goal_names,
         "left of the middle [m]",
         *(f"ground height {index} [m]" for index in range(SCAN)),
     )
@@ -101,15 +99,15 @@ class Course(Task):
         start.root_pos[:, 2] += top
 
     def reset(self, mask: Tensor, state: State) -> None:
-        self._place = self._centre(state)
+        self._place = self.context.centre(state)[:, 0]
         self._set_off = torch.where(mask, self._place, self._set_off)
 
     def reward(self, state: State) -> Tensor:
-        speed = (self._centre(state) - self._place) / CONTROL_PERIOD
+        speed = (self.context.centre(state)[:, 0] - self._place) / CONTROL_PERIOD
         return heading_reward(speed, torch.full_like(speed, self.speed))
 
     def advance(self, state: State) -> None:
-        self._place = self._centre(state)
+        self._place = self.context.centre(state)[:, 0]
 
     def observe(self, state: State) -> Tensor:
         root = state.coordinates.root_pos
@@ -130,6 +128,3 @@ class Course(Task):
 
     def command(self) -> Tensor:
         return pad(self.context.zeros(1) + self.speed, (0, 1))
-
-    def _centre(self, state: State) -> Tensor:
-        return centre_of_mass(self.context.character, state.body_pos, state.body_quat)[:, 0]

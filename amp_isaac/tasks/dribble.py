@@ -45,7 +45,7 @@ class Dribble(TargetTask):
     )
 
     def reward(self, state: State) -> Tensor:
-        velocity = (self._centre(state) - self._last_centre) / CONTROL_PERIOD
+        velocity = (self.context.centre(state) - self._last_centre) / CONTROL_PERIOD
         to_ball, to_goal = self._ways(state)
         return dribble_reward(to_ball, velocity, to_goal, state.props[:, 0, VELOCITY][:, :2])
 

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from amp_isaac import rotations
-from amp_isaac.character.kinematics import centre_of_mass
 from amp_isaac.errors import require
 from amp_isaac.state import State
 from amp_isaac.tasks.base import Demands, Task, TaskContext
@@ -40,7 +39,7 @@ class Heading(Task):
         self._countdown, self._last_centre = context.zeros(), context.zeros(2)
 
     def reward(self, state: State) -> Tensor:
-        velocity = (self._centre(state) - self._last_centre) / CONTROL_PERIOD
+        velocity = (self.context.centre(state) - self._last_centre) / CONTROL_PERIOD
         return heading_reward((velocity * direction(self.angle)).sum(-1), self.speed)
 
     def observe(self, state: State) -> Tensor:
@@ -52,11 +51,13 @@ class Heading(Task):
         self.angle = torch.where(mask, uniform(-math.pi, math.pi), self.angle)
         self.speed = torch.where(mask, uniform(*self._speeds), self.speed)
         self._countdown = torch.where(mask, uniform(*_CHANGE_SECONDS), self._countdown)
-        self._last_centre = torch.where(mask[:, None], self._centre(state), self._last_centre)
+        self._last_centre = torch.where(
+            mask[:, None], self.context.centre(state), self._last_centre
+        )
 
     def advance(self, state: State) -> None:
         uniform = self.context.uniform
-        self._last_centre = self._centre(state)
+        self._last_centre = self.context.centre(state)
         if self.steered:
             return
         self._countdown -= CONTROL_PERIOD
@@ -85,9 +86,6 @@ class Heading(Task):
         seconds = torch.linspace(0.1, 0.5, 5, device=self.context.device)[:, None]
         dots = state.coordinates.root_pos[:, None, :2] + seconds * self.command()[:, None]
         return torch.nn.functional.pad(dots, (0, 1))
-
-    def _centre(self, state: State) -> Tensor:
-        return centre_of_mass(self.context.character, state.body_pos, state.body_quat)[:, :2]
 
 
 TASK = Heading

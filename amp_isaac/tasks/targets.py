@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from amp_isaac import rotations
-from amp_isaac.character.kinematics import centre_of_mass
 from amp_isaac.state import State
 from amp_isaac.tasks.base import Demands, Task, TaskContext
 from amp_isaac.world.scene import CONTROL_PERIOD
@@ -60,7 +59,7 @@ class TargetTask(Task):
         return self.target[:, :2] - state.coordinates.root_pos[:, :2]
 
     def approach_reward(self, state: State) -> Tensor:
-        offset, velocity = self.offset(state), (self._centre(state) - self._last_centre)
+        offset, velocity = self.offset(state), (self.context.centre(state) - self._last_centre)
         speed = (normalize(offset, dim=-1) * velocity).sum(-1) / CONTROL_PERIOD
         return location_reward(offset.norm(dim=-1), speed)
 
@@ -75,10 +74,12 @@ class TargetTask(Task):
         return torch.cat([offset / distance.clamp(min=1), distance.clamp(max=_SIGHT)], -1)
 
     def reset(self, mask: Tensor, state: State) -> None:
-        self._last_centre = torch.where(mask[:, None], self._centre(state), self._last_centre)
+        self._last_centre = torch.where(
+            mask[:, None], self.context.centre(state), self._last_centre
+        )
 
     def advance(self, state: State) -> None:
-        self._last_centre = self._centre(state)
+        self._last_centre = self.context.centre(state)
 
     def steer(self, ahead: int, left: int, state: State) -> str:
         """Move the target, as the character sees it."""
@@ -89,6 +90,3 @@ class TargetTask(Task):
 
     def demands(self) -> Demands:
         return Demands(0.0, _SPEED, turn_rate=1.0)
-
-    def _centre(self, state: State) -> Tensor:
-        return centre_of_mass(self.context.character, state.body_pos, state.body_quat)[:, :2]
