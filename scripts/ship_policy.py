@@ -2,7 +2,7 @@
 
 python scripts/ship_policy.py runs/walk/nn/best.pth humanoid_walk
 
-Its samples then include those of the policy that it started from.
+Its samples then include those of the policy that the recipe starts from.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def main() -> None:
     named = [f"character={recipe.character}", f"motion={recipe.motion}"]
     setup = Setup(compose(named, checkpoint.config))
     starts_only = needs_extra(recipe.motion)
-    start = checkpoint.config["initial_weights"]
+    start = recipe.initial_weights
     replace(
         checkpoint,
         config=asdict(setup.config),

@@ -8,7 +8,7 @@ import torch
 from helpers import CPU, make_env, sway_clip
 
 from amp_isaac import rotations
-from amp_isaac.cli.acrobatic import new_run
+from amp_isaac.cli.new_run import new_run
 from amp_isaac.env.features import ROOT_TILT
 from amp_isaac.env.follower import Follower
 from amp_isaac.env.reference import Reference
@@ -47,6 +47,17 @@ def test_an_acrobatic_clip_changes_only_what_the_user_left(flip):
 def test_other_runs_keep_the_plain_defaults(flip, setting):
     config = new_run([*flip, setting]).config
     assert (config.damping_factor, config.train.follow_weight) == (1, None)
+
+
+@pytest.mark.parametrize(("typed", "factor"), [([], 0.3), (["damping_factor=0.5"], 0.5)])
+def test_initial_weights_bring_the_damping_that_they_were_trained_with(typed, factor):
+    assert new_run(["initial_weights=humanoid_backflip", *typed]).config.damping_factor == factor
+
+
+def test_bench_times_what_training_would_run(cli, flip, monkeypatch):
+    monkeypatch.setattr("amp_isaac.run.bench.bench", lambda setup: {"envs": setup.config.num_envs})
+    assert cli("bench", *flip).out.split() == ["envs", str(new_run(flip).config.num_envs)]
+    assert cli("bench", *flip).out != cli("bench").out
 
 
 def test_later_rows_go_round_a_loop_and_stop_at_an_end(humanoid):

@@ -8,7 +8,7 @@ import torch
 from helpers import ENGINES, make_engine
 
 from amp_isaac.cli import bench
-from amp_isaac.cli.compose import compose_new_run
+from amp_isaac.cli.new_run import compose_new_run
 from amp_isaac.engines.contract.rig import at_rest
 
 TINY = ["num_envs=4", "num_threads=1"]

@@ -12,10 +12,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from amp_isaac import ranks
-from amp_isaac.cli.acrobatic import new_run
 from amp_isaac.cli.compose import compose, given, typed_keys
 from amp_isaac.cli.motion import WRITERS
 from amp_isaac.cli.multirun import multirun
+from amp_isaac.cli.new_run import new_run
 from amp_isaac.cli.outputs import new_output
 from amp_isaac.cli.streams import stdout_to_stderr
 from amp_isaac.errors import ConfigError, UserError, require

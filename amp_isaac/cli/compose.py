@@ -16,8 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from amp_isaac import files
 from amp_isaac.errors import CheckpointError, ConfigError, one_line, require
-from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
-from amp_isaac.run.config import Config, dotted, simulates_on_gpu
+from amp_isaac.run.config import Config, dotted
 from amp_isaac.tasks import task_names
 
 _GROUPS = ("task", "engine", "randomisation", "train", "recipe")
@@ -79,19 +78,6 @@ def compose(overrides: Sequence[str], stored: Mapping[str, Any] | None = None) -
             raise ConfigError(f"cannot read {' '.join(overrides)}: {one_line(error)}") from error
     assert isinstance(config, Config)
     return config
-
-
-def compose_new_run(overrides: Sequence[str]) -> Config:
-    """Unless the user says otherwise, with `train=gpu` if the simulator will be on a GPU, and with
-    layers that fit `initial_weights`.
-    """
-    config, implied = compose(overrides), []
-    if given(overrides, "train") is None and simulates_on_gpu(config):
-        implied.append("train=gpu")
-    if config.initial_weights:
-        stored = load_checkpoint(find_checkpoint(config.initial_weights)).config
-        implied.append(f"train.hidden={dotted(stored).get('train.hidden')}")
-    return compose([*implied, *overrides]) if implied else config
 
 
 def _split(override: str) -> tuple[str, str]:

@@ -78,7 +78,14 @@ class Environment:
         self.generator = torch.Generator(self.device).manual_seed(seed)
         library, start = reference.library, torch.zeros(self.num_envs, device=self.device).long()
         context = TaskContext(
-            character, self.num_envs, self.device, self.generator, library, start, training
+            character,
+            self.num_envs,
+            self.device,
+            self.generator,
+            library,
+            start,
+            training,
+            self.terrain,
         )
         self.task, self._context = make_task(task, context), context
         self.styles = StyleSwitch(context, style_names(library.clips, empty_styles))

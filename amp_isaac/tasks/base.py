@@ -26,6 +26,7 @@ class TaskContext:
     library: MotionLibrary
     start_row: Tensor  # [envs]: the library's row that each episode began in
     training: bool = False
+    terrain: Terrain | None = None  # what the task's `terrain` gave, on the device
 
     def zeros(self, *shape: int) -> Tensor:
         """[envs, *shape]."""

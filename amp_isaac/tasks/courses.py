@@ -70,7 +70,8 @@ class Course(Task):
             :, character.roles["foot"]
         ]
         self._foot_ahead = feet[..., 0].gather(1, feet[..., 2].argmin(1, keepdim=True))[:, 0]
-        self._terrain = self.terrain().to(device)
+        assert context.terrain
+        self._terrain = context.terrain
         blocks, seen = self._terrain.blocks, sum(self.counts[:2])
         part = blocks[:seen] if context.training else blocks[seen:]
         # Episodes end with their part: training's never see the last, and the others have room.
