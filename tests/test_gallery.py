@@ -23,10 +23,14 @@ TOLERANCES = {"pose_error_m": 0.03, "samples": 0}
 with_extra = pytest.mark.skipif(not has_extra(), reason="no [mocap] extra")
 
 
-def published(policy):
+def section(policy):
     page = (ROOT / "docs/gallery.md").read_text()
-    section = re.search(rf"^## `{policy}`\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL)[1]
-    names, _, values = (line.split("|")[1:-1] for line in section.splitlines() if line[:1] == "|")
+    return re.search(rf"^## `{policy}`\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL)[1]
+
+
+def published(policy):
+    table = [line for line in section(policy).splitlines() if line[:1] == "|"]
+    names, _, values = (line.split("|")[1:-1] for line in table)
     return {name.strip("` "): float(value.replace(",", "")) for name, value in zip(names, values)}
 
 
@@ -83,15 +87,26 @@ def test_heading_walks_then_runs_then_walks():
 
 
 @with_extra
-@pytest.mark.parametrize(("task", "stated"), [("obstacles", 19), ("stepping_stones", 6)])
-def test_a_policy_that_is_blind_to_the_ground_gets_as_far_as_the_gallery_says(task, stated):
-    """A course's observation begins as that of `heading` does."""
+@pytest.mark.parametrize("task", ["obstacles", "stepping_stones"])
+def test_seeing_the_ground_takes_a_policy_three_times_as_far(task):
+    """A blind policy falls at a random obstacle, so it takes many episodes to find its mean."""
     heading, course = stored("humanoid_heading"), stored(f"humanoid_{task}")
-    flat, env = heading.environment(1), course.environment(32)
+    flat, env = heading.environment(1), course.environment(512)
     blind = heading.policy(flat)
-    rollout = run_episodes(env, lambda seen: blind(seen[:, : flat.observation_size]))
-    assert course.measure(rollout, env)["distance_m"] == pytest.approx(stated, rel=0.2)
-    assert f"gets about {stated} m there" in (ROOT / "docs/gallery.md").read_text()
+
+    def distance(policy):
+        rollout = run_episodes(env, policy)
+        moves = rollout.coordinates.root_pos[..., 0].diff(dim=0)
+        return float((moves * rollout.alive[1:]).sum(0).mean())
+
+    # A course's observation begins as that of `heading` does.
+    distances = [
+        distance(course.policy(env)),
+        distance(lambda seen: blind(seen[:, : flat.observation_size])),
+    ]
+    assert distances[0] >= 3 * distances[1]
+    stated = re.search(r"covers (\S+) m, and.*? (\S+) m", section(f"humanoid_{task}"), re.DOTALL)
+    assert distances == pytest.approx([float(x) for x in stated.groups()], rel=0.12)
 
 
 @pytest.mark.parametrize(("speed", "clip"), [(0, "stand"), (0.5, "walk"), (2, "canter")])

@@ -188,6 +188,7 @@ def test_play_hands_a_viewers_keys_on(humanoid):
 def test_coverage_names_the_speeds_and_turns_that_no_clip_shows(humanoid):
     clips = [sway_clip(humanoid, loop=True, speed=speed) for speed in (1, 3.2)]
     assert uncovered(Demands(0.8, 1.2, 0), clips) == []
+    assert uncovered(Demands(2.19, 3, 0), clips) == [], "too narrow a gap to print"
     assert uncovered(Demands(2, 2, 0), clips) == ["a speed of 2.0 m/s"]
     low, between, high, left, right = uncovered(Demands(0, 5, 1), clips)
     assert low.startswith("speeds of 0.0 to 0.")

@@ -23,7 +23,7 @@ def uncovered(demands: Demands, clips: Sequence[Clip]) -> list[str]:
     reached, gaps = demands.min_speed, []
     for speed in [*speeds.round(decimals=2).unique().tolist(), float("inf")]:
         start = min(speed * (1 - _STRETCH) - _SLACK, demands.max_speed)
-        if start > reached:
+        if round(start, 1) > round(reached, 1):
             gaps.append(f"speeds of {reached:.1f} to {start:.1f} m/s")
         reached = max(reached, speed * (1 + _STRETCH) + _SLACK)
     if demands.min_speed == demands.max_speed and not (
