@@ -31,7 +31,7 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-# Full trainings and fresh installs: about an hour on two cores.
+# Full trainings and fresh installs: over an hour on two cores.
 verify: .venv/.dev
 	$(BIN)/pytest -m verify $(ARGS)
 

@@ -24,12 +24,15 @@ def main() -> None:
     parser.add_argument("model", help="the robot's MJCF file")
     parser.add_argument("--command", nargs=3, type=float, default=[1, 0, 0], help="m/s m/s rad/s")
     parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--delay", type=float, default=0.01, help="seconds until targets act")
     options = parser.parse_args()
 
     policy = onnxruntime.InferenceSession(options.policy)
     about = {k: json.loads(v) for k, v in policy.get_modelmeta().custom_metadata_map.items()}
     if about["task"]["name"] != "velocity" or about["input_names"][0].startswith("root height"):
         parser.error("the policy needs task=velocity and actor_inputs=onboard")
+    if not 0 <= options.delay <= 1 / about["control_hz"]:
+        parser.error("--delay must be from 0 to one control period")
     kp, kd, limit = (np.array(about[key]) for key in ("stiffness", "damping", "torque_limit"))
 
     spec = mujoco.MjSpec.from_file(options.model)
@@ -49,10 +52,11 @@ def main() -> None:
             raise SystemExit(f"It fell after {data.time:.1f} s.")
         sensors = [gravity, data.qvel[3:6], data.qpos[angles], data.qvel[speeds]]
         observation = np.concatenate([*sensors, targets, options.command], dtype=np.float32)
-        targets = policy.run(None, {"observation": observation[None]})[0][0]
+        held, targets = targets, policy.run(None, {"observation": observation[None]})[0][0]
         before = data.qpos[:2].copy()
-        for _ in range(SUBSTEPS):
-            torque = kp * (targets - data.qpos[angles]) - kd * data.qvel[speeds]
+        for substep in range(SUBSTEPS):
+            acting = held if substep < round(options.delay / model.opt.timestep) else targets
+            torque = kp * (acting - data.qpos[angles]) - kd * data.qvel[speeds]
             data.qfrc_applied[speeds] = torque.clip(-limit, limit)
             mujoco.mj_step(model, data)
         travelled += np.linalg.norm(data.qpos[:2] - before)

@@ -2,41 +2,44 @@
 quadruped_stand: &stand
   character: quadruped
   seconds: 1.0
-  height: 0.3
+  height: 0.34
   footfalls: [0, 0, 0, 0] # left front, right front, left hind, right hind
   duty: 1.0
   lift: 0.0
+  glide: 0.6 # with the low lift and the straight legs, this halves the work that a gait takes
 quadruped_walk:
   <<: *stand
-  seconds: 0.7
+  seconds: 0.566667
   velocity: [0.5, 0, 0]
   footfalls: [0.25, 0.75, 0, 0.5]
-  duty: 0.7
-  lift: 0.055
+  duty: 0.65
+  lift: 0.04
 quadruped_trot: &trot
   <<: *stand
   seconds: 0.466667
   velocity: [1.2, 0, 0]
   footfalls: [0, 0.5, 0.5, 0]
-  duty: 0.5
-  lift: 0.06
+  duty: 0.46
+  lift: 0.04
   keys:
     z: [0.003, -0.003, 0.003, -0.003]
-quadruped_canter:
+quadruped_canter: &canter
   <<: *stand
   seconds: 0.4
-  height: 0.29
+  height: 0.33
   velocity: [2.0, 0, 0]
   footfalls: [0.3, 0.58, 0, 0.28]
   duty: 0.36
-  lift: 0.07
+  lift: 0.05
   keys:
     z: [0.014, -0.003, -0.012, 0.001]
     pitch: [-3, -3, 3, 3]
-quadruped_back: {<<: *trot, velocity: [-0.7, 0, 0], duty: 0.55}
-quadruped_sidestep: {<<: *trot, velocity: [0, 0.3, 0], duty: 0.6}
-quadruped_spin: {<<: *trot, velocity: [0, 0, 1.3], duty: 0.6}
-quadruped_turn: {<<: *trot, velocity: [1.1, 0, 1.2]}
+quadruped_back: {<<: *trot, velocity: [-0.7, 0, 0], duty: 0.5}
+quadruped_sidestep: {<<: *trot, velocity: [0, 0.3, 0], duty: 0.55}
+quadruped_spin: {<<: *trot, velocity: [0, 0, 1.3], duty: 0.55}
+quadruped_turn: {<<: *trot, velocity: [0.9, 0, 1.2]}
+quadruped_back_turn: {<<: *trot, velocity: [-0.6, 0, 1.2], duty: 0.5}
+quadruped_fast_turn: {<<: *canter, velocity: [1.7, 0, 1.1]}
 
 trex_stand: &trex
   character: trex

@@ -36,6 +36,7 @@ class Gait:
     duty: float  # the share of the cycle that a foot stands for
     lift: float  # of a swinging foot, in metres
     velocity: tuple[float, float, float] = (0, 0, 0)  # ahead and left in m/s, turning in rad/s
+    glide: float = 0.0  # a swinging foot's speed: 0 rises from rest and falls to it, 1 is even
     narrowing: float = 0.0  # how much closer together the feet are than in standing, as a share
     toe_off: float = 0.0  # degrees that a foot with joints of its own points down in its swing
     # Evenly spaced over the cycle: the root's y and z in metres, its pitch and yaw in degrees,
@@ -61,7 +62,8 @@ def foot_goals(gait: Gait, character: Character, index: int, times: Tensor) -> l
     rest = rest - gait.narrowing * rest * _LEFT + standing_height(character) * _UP
     cycles = times / gait.seconds - footfall
     swing = ((cycles % 1 - gait.duty) / max(1 - gait.duty, 1e-6)).clamp(min=0)
-    steps = cycles.floor() + (1 - torch.cos(math.pi * swing)) / 2
+    eased = (1 - torch.cos(math.pi * swing)) / 2
+    steps = cycles.floor() + eased.lerp(swing, gait.glide)
     place, yaw = gait.path((steps + footfall + gait.duty / 2) * gait.seconds, rest)
     arch = torch.sin(math.pi * swing)[:, None].clamp(min=0) ** 1.5
     goals = [ik.position(ik.Point(foot, torch.zeros(3)), place + gait.lift * arch * _UP, 1.0)]

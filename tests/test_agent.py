@@ -221,6 +221,14 @@ def test_the_guide_fades_out_and_falls_then_run_their_course(build):
         assert ("guide" in agent.dataset.values_dict) == (weight > 0)
 
 
+def test_a_kept_share_of_the_guide_stays_and_the_rest_of_the_help_ends(build):
+    agent = build("train.guide_weight=2", "train.guide_kept=0.25")
+    for progress, weight in ((0, 2), (0.3, 1), (0.6, 0.5), (1, 0.5)):
+        assert agent.iterate(progress)["ppo/guide_weight"] == pytest.approx(weight)
+        assert "guide" in agent.dataset.values_dict
+    assert not agent.vec_env.env.ends_falls_early and agent.vec_env.env.task.ease == 0
+
+
 def test_the_guide_goes_on_as_the_nearest_window_does(humanoid):
     windows = torch.randn(20, 2, 78)
     states = windows[[7, 3], 0] + 0.1 * torch.randn(2, 78)

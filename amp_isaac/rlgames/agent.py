@@ -92,8 +92,10 @@ class AmpAgent(A2CAgent):
         start, end = settings.action_noise
         noise = start + (end - start) * progress
         fading = max(0, 1 - progress / settings.guide_until)
-        self._guidance = settings.guide_weight * fading if self.style_weight else 0.0
-        self.vec_env.env.ends_falls_early, self.vec_env.env.task.ease = self._guidance > 0, fading
+        guide_weight = settings.guide_weight if self.style_weight else 0.0
+        self._guidance = guide_weight * max(fading, settings.guide_kept)
+        self.vec_env.env.ends_falls_early = guide_weight * fading > 0
+        self.vec_env.env.task.ease = fading
         first, last = settings.follow_weight or (0, 0)
         self._following = last + (first - last) * fading if self.style_weight else 0.0
         self.vec_env.env.ends_strays = self._following >= _STRICT_FOLLOWING

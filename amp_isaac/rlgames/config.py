@@ -29,6 +29,7 @@ class TrainConfig:
     retry_chance: float
     guide_weight: float
     guide_until: float
+    guide_kept: float
     follow_weight: Optional[List[float]]
     overlap: bool
     mixed_precision: bool
@@ -42,6 +43,7 @@ class TrainConfig:
             "prior",
             "retry_chance",
             "guide_weight",
+            "guide_kept",
             "follow_weight",
             "overlap",
             "mixed_precision",
@@ -52,6 +54,7 @@ class TrainConfig:
         weight, until = self.guide_weight, self.guide_until
         require(0 <= weight < math.inf, "train.guide_weight", weight, "zero or more")
         require(until <= 1, "train.guide_until", until, "at most 1")
+        require(0 <= self.guide_kept <= 1, "train.guide_kept", self.guide_kept, "from 0 to 1")
         shares = self.follow_weight
         are_shares = shares is None or (len(shares) == 2 and min(shares) >= 0 and max(shares) <= 1)
         require(are_shares, "train.follow_weight", shares, "[start,end], each 0 to 1, or null")

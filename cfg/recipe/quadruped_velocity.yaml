@@ -17,7 +17,10 @@ train:
   episode_seconds: 3
   target_kl: 0.04
   guide_until: 0.3
+  guide_kept: 0.08 # the discriminator alone lets the steps grow hasty and wasteful
   follow_weight: [1, 0]
   action_noise: [0.15, 0.06]
   prior:
-    gradient_penalty: [50, 10]
+    window: 4
+    learning_rate: 1.0e-3
+    gradient_penalty: [20, 3]

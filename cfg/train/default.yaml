@@ -14,6 +14,7 @@ episode_seconds: 10
 retry_chance: 0.9 # that an episode which fails within 2 s starts from the same state again
 guide_weight: 1.0 # draws the actor toward the nearest frame of the clips, at first. 0: plain AMP
 guide_until: 0.6 # the share of the run over which that fades out
+guide_kept: 0.0 # the share of guide_weight that stays to the end
 follow_weight: null # [start, at guide_until]: the style reward's share for keeping up with the clip
 
 overlap: true # collect the next rollout while learning from this one
