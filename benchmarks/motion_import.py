@@ -21,9 +21,9 @@ from pathlib import Path
 import torch
 
 from amp_isaac.character.model import load_character
+from amp_isaac.mocap.formats import native
+from amp_isaac.mocap.load import load_clips
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.formats import native
-from amp_isaac.motion.loading import load_clips
 
 
 def lengthened(source: Path, frames: int, path: Path) -> Path:

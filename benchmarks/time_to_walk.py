@@ -17,8 +17,8 @@ from statistics import median
 from skrl_peer import Peer
 
 from amp_isaac.cli.compose import compose
+from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.evaluation.metrics import EPISODES, headline
-from amp_isaac.evaluation.rollout import run_episodes
 from amp_isaac.rlgames.player import mean_policy
 from amp_isaac.run.setup import Setup
 from amp_isaac.run.training import Trainer

@@ -20,8 +20,8 @@ from amp_isaac import files, rotations
 from amp_isaac.character import ik
 from amp_isaac.character.kinematics import pose_at_origin, standing_height
 from amp_isaac.character.model import Character, load_character
+from amp_isaac.mocap.formats import native
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.formats import native
 
 FPS = 60
 _UP, _LEFT = torch.tensor([0.0, 0, 1]), torch.tensor([0.0, 1, 0])

@@ -9,8 +9,8 @@ import torch
 from amp_isaac import files
 from amp_isaac.character.kinematics import standing_height
 from amp_isaac.character.model import load_character
+from amp_isaac.mocap.formats import native
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.formats import native
 
 FRAMES = 31  # one second
 

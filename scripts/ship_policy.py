@@ -13,10 +13,10 @@ from pathlib import Path
 
 from amp_isaac import files
 from amp_isaac.cli.compose import compose
+from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.evaluation.recording import as_clip
-from amp_isaac.evaluation.rollout import run_episodes
+from amp_isaac.mocap.sets import needs_extra
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.sets import needs_extra
 from amp_isaac.run.checkpoint import Checkpoint, find_checkpoint, load_checkpoint
 from amp_isaac.run.setup import Setup
 from amp_isaac.world.scene import CONTROL_HZ
@@ -51,10 +51,10 @@ def start_states(setup: Setup, checkpoint: Checkpoint) -> list[Clip]:
     env = setup.environment(1, seconds=4)
     if len(env.styles.names) > 1:
         raise SystemExit("a policy with several styles ships only with the project's own clips")
-    rollout = run_episodes(env, setup.policy(env))
-    if not rollout.alive.all():
+    episodes = run_episodes(env, setup.policy(env))
+    if not episodes.alive.all():
         raise SystemExit("the policy fell")
-    return [as_clip(rollout, "start states").cut(slice(-CONTROL_HZ, None))]
+    return [as_clip(episodes, "start states").cut(slice(-CONTROL_HZ, None))]
 
 
 if __name__ == "__main__":

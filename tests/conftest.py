@@ -9,7 +9,7 @@ from helpers import STAND_IN, sway_clip
 
 from amp_isaac.character.model import load_character
 from amp_isaac.cli.main import main
-from amp_isaac.motion.formats import native
+from amp_isaac.mocap.formats import native
 
 
 @pytest.fixture(autouse=True)

@@ -17,10 +17,10 @@ from amp_isaac.engines.base import EngineSettings
 from amp_isaac.engines.contract.rig import WORLDS, Rig
 from amp_isaac.env.environment import Environment
 from amp_isaac.env.reference import Reference
+from amp_isaac.mocap.load import import_file
+from amp_isaac.mocap.options import ClipOptions
+from amp_isaac.mocap.sets import entries_of
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.loading import import_file
-from amp_isaac.motion.options import ClipOptions
-from amp_isaac.motion.sets import entries_of
 from amp_isaac.tasks import task_class
 from amp_isaac.world.randomisation import Randomisation
 from amp_isaac.world.scene import Scene

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import body_poses
-from amp_isaac.motion.formats import bvh, native
+from amp_isaac.mocap.formats import bvh, native
 
 
 def write_deepmimic(path, character, clip, **extra):

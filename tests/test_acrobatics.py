@@ -12,7 +12,7 @@ from amp_isaac.cli.new_run import new_run
 from amp_isaac.env.features import ROOT_TILT
 from amp_isaac.env.follower import Follower
 from amp_isaac.env.reference import Reference
-from amp_isaac.motion.formats import native
+from amp_isaac.mocap.formats import native
 from amp_isaac.motion.library import MotionLibrary
 
 

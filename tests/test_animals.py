@@ -15,9 +15,9 @@ from amp_isaac import rotations
 from amp_isaac.character.model import load_character
 from amp_isaac.cli.compose import compose
 from amp_isaac.engines.contract.rig import at_rest
+from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.evaluation.metrics import measure
-from amp_isaac.evaluation.rollout import run_episodes
-from amp_isaac.motion.loading import load_clips
+from amp_isaac.mocap.load import load_clips
 from amp_isaac.tasks.velocity import velocity_reward
 
 GAITS = yaml.safe_load((ROOT / "scripts/gaits.yaml").read_bytes())
@@ -94,10 +94,10 @@ def test_the_keys_can_bring_it_to_a_stand():
 
 def test_the_cost_of_transport_by_hand(humanoid):
     clip = sway_clip(humanoid, seconds=6, speed=3)
-    rollout = replay(humanoid, clip)  # 2 J and 0.1 m in a step
+    episodes = replay(humanoid, clip)  # 2 J and 0.1 m in a step
     command = torch.tensor([[1.0, 0], [0.2, 0]]).expand(120, 2, 2)
-    rollout.work[:, 1] = 100
-    cost = measure(replace(rollout, command=command), humanoid, [clip], True)["cost_of_transport"]
+    episodes.work[:, 1] = 100
+    cost = measure(replace(episodes, command=command), humanoid, [clip], True)["cost_of_transport"]
     assert cost == pytest.approx(2 / (0.1 * 9.81 * 48.9), rel=0.01)
 
 
@@ -108,7 +108,9 @@ def test_work_is_the_energy_that_the_drives_put_in(humanoid):
     lying.root_quat.copy_(rotations.from_rotation_vector(torch.tensor([0, -math.pi / 2, 0])))
     env.reference.start_states = lambda rows: lying
     angles = iter(torch.cat([torch.zeros(30), torch.linspace(0, -1.2, 60)]))
-    rollout = run_episodes(env, lambda _: next(angles) * (torch.arange(28) == hip)[None])
-    centres = rollout.body_pos + rotations.rotate(rollout.body_quat, humanoid.body_com)
+    episodes = run_episodes(env, lambda _: next(angles) * (torch.arange(28) == hip)[None])
+    centres = episodes.body_pos + rotations.rotate(episodes.body_quat, humanoid.body_com)
     energy = 9.81 * centres[:, 0, :, 2] @ humanoid.body_mass
-    assert float(rollout.work[30:].sum()) == pytest.approx(float(energy[-1] - energy[29]), rel=0.15)
+    assert float(episodes.work[30:].sum()) == pytest.approx(
+        float(energy[-1] - energy[29]), rel=0.15
+    )

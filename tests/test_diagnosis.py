@@ -11,8 +11,8 @@ from helpers import CPU, MOCAP, needs_mocap
 from amp_isaac.env.features import described_features
 from amp_isaac.env.reference import Reference
 from amp_isaac.evaluation.diagnosis import Stage, diagnose
-from amp_isaac.motion.formats import native
-from amp_isaac.motion.loading import load_clips
+from amp_isaac.mocap.formats import native
+from amp_isaac.mocap.load import load_clips
 
 LATE = Stage(iteration=1000, progress=1.0, survival=1.0, has_goal=False)
 

@@ -18,9 +18,8 @@ from torch.testing import assert_close
 
 from amp_isaac import rotations
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import containers
-from amp_isaac.motion.formats import native, readers
-from amp_isaac.motion.loading import load_clips
+from amp_isaac.mocap.formats import containers, native, readers
+from amp_isaac.mocap.load import load_clips
 
 each_format = pytest.mark.parametrize("kind", WRITERS)
 

@@ -10,9 +10,9 @@ from helpers import ROOT, SMALL, rows
 from amp_isaac import files
 from amp_isaac.character.kinematics import body_poses
 from amp_isaac.cli.compose import compose
+from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.evaluation.pose_error import pose_distances, poses
-from amp_isaac.evaluation.rollout import run_episodes
-from amp_isaac.motion.sets import has_extra, needs_extra
+from amp_isaac.mocap.sets import has_extra, needs_extra
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
 from amp_isaac.run.setup import Setup
 
@@ -66,7 +66,7 @@ def test_no_third_party_clip_is_embedded(policy):
 
 
 def test_without_the_extra_a_policy_plays_and_eval_asks_for_it(cli, refusal, monkeypatch):
-    monkeypatch.setattr("amp_isaac.motion.sets._EXTRA", "not_installed")
+    monkeypatch.setattr("amp_isaac.mocap.sets._EXTRA", "not_installed")
     assert "fell" not in cli("record", "humanoid_heading", "-o", "take.npz", "--seconds", "2").err
     assert "[mocap] extra" in refusal("eval", "humanoid_heading")
 
@@ -95,9 +95,9 @@ def test_seeing_the_ground_takes_a_policy_three_times_as_far(task):
     blind = heading.policy(flat)
 
     def distance(policy):
-        rollout = run_episodes(env, policy)
-        moves = rollout.coordinates.root_pos[..., 0].diff(dim=0)
-        return float((moves * rollout.alive[1:]).sum(0).mean())
+        episodes = run_episodes(env, policy)
+        moves = episodes.coordinates.root_pos[..., 0].diff(dim=0)
+        return float((moves * episodes.alive[1:]).sum(0).mean())
 
     # A course's observation begins as that of `heading` does.
     distances = [
@@ -115,11 +115,11 @@ def test_the_quadruped_picks_a_gait_for_its_speed(speed, clip):
     fixed += ["task.max_sideways=0", "task.max_turn=0", "randomisation.push_speed=0"]
     setup = stored("quadruped_velocity", *fixed)
     env = setup.environment(16, seconds=8)
-    rollout = run_episodes(env, setup.policy(env))
+    episodes = run_episodes(env, setup.policy(env))
     # The fast turn is a second canter, and the two would split its share.
     setup.clips = [other for other in setup.clips if "fast_turn" not in other.name]
-    assert setup.measure(rollout, env)[f"clip_shares/quadruped_{clip}"] > 0.7
-    moved = (rollout.coordinates.root_pos[60:, :, :2].diff(dim=0).norm(dim=-1)).mean() * 30
+    assert setup.measure(episodes, env)[f"clip_shares/quadruped_{clip}"] > 0.7
+    moved = (episodes.coordinates.root_pos[60:, :, :2].diff(dim=0).norm(dim=-1)).mean() * 30
     assert moved == pytest.approx(speed, abs=0.03 + 0.15 * speed)
 
 

@@ -14,8 +14,8 @@ from amp_isaac.cli.compose import compose
 from amp_isaac.engines.contract.rig import at_rest
 from amp_isaac.errors import ConfigError
 from amp_isaac.evaluation.coverage import uncovered
+from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.evaluation.metrics import measure
-from amp_isaac.evaluation.rollout import run_episodes
 from amp_isaac.rlgames.plugin import make_agent
 from amp_isaac.tasks.base import Demands
 from amp_isaac.tasks.strike import near_reward
@@ -120,10 +120,10 @@ def test_the_trunk_or_the_head_on_the_target_fails(humanoid):
 
 def test_success_is_the_share_of_episodes_that_get_there(humanoid):
     env = make_env(humanoid, task={**LOCATION, "max_distance": 1}, num_envs=32, episode_seconds=0.1)
-    rollout = run_episodes(env, lambda _: torch.zeros(32, 28))
-    gaps = rollout.markers.mean(2)[..., :2] - rollout.coordinates.root_pos[..., :2]
+    episodes = run_episodes(env, lambda _: torch.zeros(32, 28))
+    gaps = episodes.markers.mean(2)[..., :2] - episodes.coordinates.root_pos[..., :2]
     share = (gaps.norm(dim=-1) < 0.5).any(0).float().mean()
-    assert 0 < measure(rollout, humanoid, [sway_clip(humanoid)], True)["success"] == share < 1
+    assert 0 < measure(episodes, humanoid, [sway_clip(humanoid)], True)["success"] == share < 1
 
 
 def test_pairings_that_make_no_sense_are_refused(humanoid):

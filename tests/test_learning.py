@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 from amp_isaac.character.model import load_character
+from amp_isaac.mocap.formats import native
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.formats import native
 
 MODEL = """
 <mujoco>

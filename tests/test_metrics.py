@@ -9,20 +9,20 @@ from torch.testing import assert_close
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import body_poses
 from amp_isaac.errors import ClipError
+from amp_isaac.evaluation.episodes import Episodes
 from amp_isaac.evaluation.metrics import measure, rank
 from amp_isaac.evaluation.pose_error import pose_distances, pose_error, poses, warped_cost
 from amp_isaac.evaluation.recording import one_cycle
-from amp_isaac.evaluation.rollout import Rollout
-from amp_isaac.motion.loading import load_clips
+from amp_isaac.mocap.load import load_clips
 
 
 def replay(character, clip, steps=120, starts=(0.0, 0.7)):
-    """The rollout of a policy that follows `clip` exactly, with its feet loaded."""
+    """The episodes of a policy that follows `clip` exactly, with its feet loaded."""
     start, shape = torch.tensor(starts, dtype=torch.float64), (steps, len(starts))
     c = clip.sample(start + torch.arange(1, steps + 1)[:, None] / 30)
     force = torch.zeros(*shape, 15)
     force[..., character.roles["foot"]] = 240
-    return Rollout(
+    return Episodes(
         steps,
         torch.zeros(len(start), dtype=torch.long),
         start,
@@ -77,10 +77,10 @@ def test_a_perfect_copy_scores_perfectly(humanoid):
 
 def test_a_fall_costs_a_metre_a_step_and_the_rest_of_the_return(humanoid):
     clip = sway_clip(humanoid, loop=True)
-    rollout = replay(humanoid, clip, starts=(0.0, 0.3, 0.7))
-    rollout.alive[30:, 0] = False
-    rollout.over_torque[30:, 0] = rollout.body_pos[30:, 0] = math.nan  # what follows is ignored
-    metrics = measure(rollout, humanoid, [clip], has_goal=True)
+    episodes = replay(humanoid, clip, starts=(0.0, 0.3, 0.7))
+    episodes.alive[30:, 0] = False
+    episodes.over_torque[30:, 0] = episodes.body_pos[30:, 0] = math.nan  # what follows is ignored
+    metrics = measure(episodes, humanoid, [clip], has_goal=True)
     expected = {
         "survival": 2 / 3,
         "pose_error_m": 0.25,
@@ -92,18 +92,18 @@ def test_a_fall_costs_a_metre_a_step_and_the_rest_of_the_return(humanoid):
 
 
 def test_a_clip_that_does_not_loop_is_compared_to_its_end(humanoid):
-    rollout = replay(humanoid, sway_clip(humanoid, loop=True), starts=(1.0,))
-    rollout.alive[15:] = False  # half way through the second that is left
-    metrics = measure(rollout, humanoid, [sway_clip(humanoid)], has_goal=False)
+    episodes = replay(humanoid, sway_clip(humanoid, loop=True), starts=(1.0,))
+    episodes.alive[15:] = False  # half way through the second that is left
+    metrics = measure(episodes, humanoid, [sway_clip(humanoid)], has_goal=False)
     assert metrics["pose_error_m"] == pytest.approx(0.5, abs=1e-3)
 
 
 def test_speeds_against_the_clip_and_the_command(humanoid):
     fast = sway_clip(humanoid, loop=True, speed=1.0)
     fast.root_quat[:], fast.joint_pos[:], fast.root_pos[:, 1] = torch.tensor([1.0, 0, 0, 0]), 0, 0
-    rollout = replace(replay(humanoid, fast), command=torch.tensor([3.0, 0]).expand(120, 2, 2))
-    rollout.ground_force[:30] = 0
-    metrics = measure(rollout, humanoid, [sway_clip(humanoid, loop=True)], has_goal=True)
+    episodes = replace(replay(humanoid, fast), command=torch.tensor([3.0, 0]).expand(120, 2, 2))
+    episodes.ground_force[:30] = 0
+    metrics = measure(episodes, humanoid, [sway_clip(humanoid, loop=True)], has_goal=True)
     expected = {
         "speed_ratio": 2,
         "distance_m": 4,
@@ -113,7 +113,7 @@ def test_speeds_against_the_clip_and_the_command(humanoid):
     }
     assert {key: metrics[key] for key in expected} == pytest.approx(expected, rel=0.02)
     in_place = sway_clip(humanoid, loop=True, speed=0)
-    assert measure(rollout, humanoid, [in_place], has_goal=True)["speed_ratio"] is None
+    assert measure(episodes, humanoid, [in_place], has_goal=True)["speed_ratio"] is None
 
 
 def test_the_best_is_by_task_then_pose_then_survival(humanoid):
@@ -128,8 +128,8 @@ def test_the_best_is_by_task_then_pose_then_survival(humanoid):
 @pytest.mark.parametrize(("name", "known"), [("walk", 0.073), ("run", 0.144), ("spinkick", 0.226)])
 def test_a_frozen_mean_pose_scores_its_known_figure(humanoid, name, known):
     (clip,) = load_clips(str(MOCAP / f"deepmimic/humanoid3d_{name}.txt"), humanoid)
-    rollout = replay(humanoid, clip, 600, starts=(0.0,))
-    bodies, heading = rollout.body_pos[:, 0], rotations.yaw(rollout.coordinates.root_quat)
+    episodes = replay(humanoid, clip, 600, starts=(0.0,))
+    bodies, heading = episodes.body_pos[:, 0], rotations.yaw(episodes.coordinates.root_quat)
     frozen = rotations.rotate(rotations.from_yaw(-heading), poses(bodies)).mean(0)
     frozen[1:] += frozen[0]
     assert pose_error(frozen.expand_as(bodies), bodies) == pytest.approx(known, rel=0.1)

@@ -13,9 +13,9 @@ from torch.testing import assert_close
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms, body_poses
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import repair
+from amp_isaac.mocap.repair import steps as repair
+from amp_isaac.mocap.retarget.hinges import stacked_angles
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.hinges import stacked_angles
 from amp_isaac.motion.library import MotionLibrary
 from amp_isaac.state import Coordinates
 

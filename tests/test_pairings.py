@@ -10,7 +10,7 @@ from amp_isaac import files
 from amp_isaac.character.model import load_character
 from amp_isaac.cli.compose import compose
 from amp_isaac.errors import ConfigError
-from amp_isaac.motion.loading import load_clips
+from amp_isaac.mocap.load import load_clips
 from amp_isaac.tasks import task_names
 
 REFUSED = {("quadruped", "strike"): "no body with the role `hand`"}

@@ -12,9 +12,9 @@ from scipy import ndimage
 from amp_isaac.character.kinematics import ball_bottoms
 from amp_isaac.character.model import load_character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import formats
-from amp_isaac.motion.loading import load_clips
-from amp_isaac.motion.options import Mapping
+from amp_isaac.mocap import formats
+from amp_isaac.mocap.load import load_clips
+from amp_isaac.mocap.options import Mapping
 
 pytestmark = needs_mocap
 OURS = "*_upper_arm *_lower_arm *_hand *_thigh *_shin *_foot"

@@ -18,11 +18,11 @@ from amp_isaac import rotations
 from amp_isaac.character import ik
 from amp_isaac.character.kinematics import ball_bottoms
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import repair
+from amp_isaac.mocap.formats import native
+from amp_isaac.mocap.load import load_clips, mirrored
+from amp_isaac.mocap.options import ClipOptions
+from amp_isaac.mocap.repair import steps as repair
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.formats import native
-from amp_isaac.motion.loading import load_clips, mirrored
-from amp_isaac.motion.options import ClipOptions
 from amp_isaac.run.checkpoint import load_checkpoint
 
 

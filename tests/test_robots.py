@@ -17,7 +17,7 @@ from amp_isaac.character.kinematics import ball_bottoms, pose_at_origin, standin
 from amp_isaac.character.limbs import limbs_of
 from amp_isaac.character.model import load_character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion.loading import load_clips, mirrored
+from amp_isaac.mocap.load import load_clips, mirrored
 from amp_isaac.state import Coordinates
 
 HUMANOID = (ROOT / "assets/characters/humanoid.xml").read_text()

@@ -12,7 +12,7 @@ from helpers import needs_warp
 
 from amp_isaac.cli.compose import compose
 from amp_isaac.cli.main import main
-from amp_isaac.motion.loading import load_clips
+from amp_isaac.mocap.load import load_clips
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
 
 

@@ -12,9 +12,9 @@ from torch.testing import assert_close
 from amp_isaac.character.kinematics import body_poses
 from amp_isaac.cli.compose import compose
 from amp_isaac.env.features import columns_of, described_features
+from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.evaluation.metrics import measure
-from amp_isaac.evaluation.rollout import run_episodes
-from amp_isaac.motion.loading import load_clips
+from amp_isaac.mocap.load import load_clips
 from amp_isaac.rlgames.priors import Priors
 from amp_isaac.run.checkpoint import load_checkpoint
 from amp_isaac.viewing.steering import steer
@@ -91,22 +91,22 @@ def test_a_part_has_its_own_prior_and_the_body_has_the_rest(humanoid):
 
 
 def played(humanoid, env, clips):
-    """A rollout in which each episode plays one of `clips` exactly."""
-    rollout = run_episodes(env, lambda _: torch.zeros(4, 28))
-    times = torch.arange(len(rollout.alive)) / 30
-    c = rollout.coordinates.unpack(torch.stack([clip.sample(times).pack() for clip in clips], 1))
+    """A episodes in which each episode plays one of `clips` exactly."""
+    episodes = run_episodes(env, lambda _: torch.zeros(4, 28))
+    times = torch.arange(len(episodes.alive)) / 30
+    c = episodes.coordinates.unpack(torch.stack([clip.sample(times).pack() for clip in clips], 1))
     pos, quat = body_poses(humanoid, c.root_pos, c.root_quat, c.joint_pos)
-    alive = torch.ones_like(rollout.alive)
-    return replace(rollout, coordinates=c, body_pos=pos, body_quat=quat, alive=alive)
+    alive = torch.ones_like(episodes.alive)
+    return replace(episodes, coordinates=c, body_pos=pos, body_quat=quat, alive=alive)
 
 
 def test_clip_shares_and_style_match(humanoid, two_styles):
     slow, fast = two_styles
-    rollout = played(
+    episodes = played(
         humanoid, make_env(humanoid, two_styles, episode_seconds=0.5), [slow] * 3 + [fast]
     )
-    rollout.style[:] = torch.tensor([0, 0, 1, 1])
-    metrics = measure(rollout, humanoid, two_styles, False)
+    episodes.style[:] = torch.tensor([0, 0, 1, 1])
+    metrics = measure(episodes, humanoid, two_styles, False)
     assert (metrics["clip_shares/slow"], metrics["clip_shares/fast"]) == (0.75, 0.25)
     assert metrics["style_match"] == 0.5
 
@@ -114,8 +114,8 @@ def test_clip_shares_and_style_match(humanoid, two_styles):
 def test_a_hand_is_raised_above_the_top_of_the_head(humanoid):
     (wave,), sway = load_clips("wave", humanoid), sway_clip(humanoid)
     lower = replace(wave, joint_pos=0.75 * wave.joint_pos)  # at the height of the face
-    rollout = played(humanoid, make_env(humanoid, episode_seconds=0.5), [wave, lower, sway, sway])
-    metrics = measure(rollout, humanoid, [wave, sway], False)
+    episodes = played(humanoid, make_env(humanoid, episode_seconds=0.5), [wave, lower, sway, sway])
+    metrics = measure(episodes, humanoid, [wave, sway], False)
     assert (metrics["hand_raised_share"], metrics["style_match"]) == (0.25, None)
 
 

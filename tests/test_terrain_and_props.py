@@ -9,7 +9,7 @@ from helpers import SyncCounter, make_env
 from torch.testing import assert_close
 
 from amp_isaac.env.features import ROOT_HEIGHT
-from amp_isaac.motion.loading import load_clips
+from amp_isaac.mocap.load import load_clips
 from amp_isaac.tasks import task_class
 from amp_isaac.tasks.dribble import dribble_reward
 from amp_isaac.viewing import live

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from amp_isaac.character import conversion, survey, writing
+from amp_isaac.character.importer import conversion, survey, writing
 from amp_isaac.character.kinematics import standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.cli.outputs import new_output, refuse_to_replace

@@ -19,10 +19,10 @@ from amp_isaac.cli.new_run import new_run
 from amp_isaac.cli.outputs import new_output
 from amp_isaac.cli.streams import stdout_to_stderr
 from amp_isaac.errors import ConfigError, UserError, require
+from amp_isaac.evaluation.episodes import SEED, run_episodes
 from amp_isaac.evaluation.metrics import EPISODES
 from amp_isaac.evaluation.recording import as_clip, one_cycle
 from amp_isaac.evaluation.resemblance import CLIP_SHARES
-from amp_isaac.evaluation.rollout import SEED, run_episodes
 from amp_isaac.run import training
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
 from amp_isaac.run.folder import RunFolder
@@ -107,16 +107,16 @@ def record(options: Namespace, overrides: list[str]) -> None:
     setup = _trained(options.policy, overrides)
     env = setup.environment(1, seconds)
     with closing(env.engine):
-        rollout = run_episodes(env, setup.policy(env), _seed(setup, overrides))
-    if not rollout.alive[-1, 0]:
+        episodes = run_episodes(env, setup.policy(env), _seed(setup, overrides))
+    if not episodes.alive[-1, 0]:
         _log.warning(
-            "The character fell after %d steps, where the recording ends.", len(rollout.alive)
+            "The character fell after %d steps, where the recording ends.", len(episodes.alive)
         )
     if write:
-        clip = as_clip(rollout, path.stem)
+        clip = as_clip(episodes, path.stem)
         write(path, one_cycle(clip) if options.loop else clip, setup.character)
     else:
-        video.write_video(path, env, rollout)
+        video.write_video(path, env, episodes)
     _log.info("Wrote %s", path)
 
 

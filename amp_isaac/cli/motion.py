@@ -11,13 +11,13 @@ from itertools import cycle
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.cli.outputs import new_output
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import containers, repair
+from amp_isaac.mocap.audit.faults import LIMITS, find_faults
+from amp_isaac.mocap.formats import bvh, containers, native
+from amp_isaac.mocap.load import Imported, import_file, mirrored
+from amp_isaac.mocap.options import ClipOptions
+from amp_isaac.mocap.repair import steps as repair
+from amp_isaac.mocap.sets import entries_of
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.faults import LIMITS, find_faults
-from amp_isaac.motion.formats import bvh, native
-from amp_isaac.motion.loading import Imported, import_file, mirrored
-from amp_isaac.motion.options import ClipOptions
-from amp_isaac.motion.sets import entries_of
 from amp_isaac.viewing import comparison, live, video
 
 _log = logging.getLogger(__name__)

@@ -11,9 +11,9 @@ from torch import Tensor
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms, body_poses, centre_of_mass
 from amp_isaac.character.model import Character
+from amp_isaac.evaluation.episodes import Episodes
 from amp_isaac.evaluation.pose_error import pose_error
 from amp_isaac.evaluation.resemblance import resemblance
-from amp_isaac.evaluation.rollout import Rollout
 from amp_isaac.motion.clip import Clip
 from amp_isaac.state import Coordinates
 from amp_isaac.world.scene import CONTROL_HZ, CONTROL_PERIOD
@@ -27,25 +27,25 @@ Metrics = Dict[str, Optional[float]]
 
 
 def measure(
-    rollout: Rollout, character: Character, clips: Sequence[Clip], has_goal: bool
+    episodes: Episodes, character: Character, clips: Sequence[Clip], has_goal: bool
 ) -> Metrics:
     """A figure that does not apply is None."""
-    level = rollout.levelled()
-    alive, reached = rollout.alive, rollout.succeeded
-    up = rotations.rotate(rollout.coordinates.root_quat, torch.tensor([0.0, 0.0, 1.0]))
-    earned = float(rollout.task_reward[alive].sum()) / (rollout.planned_steps * alive.shape[1])
+    level = episodes.levelled()
+    alive, reached = episodes.alive, episodes.succeeded
+    up = rotations.rotate(episodes.coordinates.root_quat, torch.tensor([0.0, 0.0, 1.0]))
+    earned = float(episodes.task_reward[alive].sum()) / (episodes.planned_steps * alive.shape[1])
     return {
         "survival": float(alive[-1].float().mean()),
         **_against_clip(level, character, clips),
         "task_return": earned if has_goal else None,
         "success": None if reached is None else float((reached & alive).any(0).float().mean()),
-        **_against_command(rollout, character),
+        **_against_command(episodes, character),
         **resemblance(level, character, clips),
-        "hand_raised_share": _hand_raised(rollout, character),
-        "flight_share": _mean((rollout.ground_force <= 0).all(-1), alive),
+        "hand_raised_share": _hand_raised(episodes, character),
+        "flight_share": _mean((episodes.ground_force <= 0).all(-1), alive),
         "inverted_share": _mean(up[..., 2] < 0, alive),
-        "foot_slip_mps": _foot_slip(rollout, character),
-        "over_torque_share": _mean(rollout.over_torque, alive),
+        "foot_slip_mps": _foot_slip(episodes, character),
+        "over_torque_share": _mean(episodes.over_torque, alive),
     }
 
 
@@ -76,17 +76,17 @@ def _forward_speed(coordinates: Coordinates) -> Tensor:
     )
 
 
-def _against_clip(rollout: Rollout, character: Character, clips: Sequence[Clip]) -> Metrics:
+def _against_clip(episodes: Episodes, character: Character, clips: Sequence[Clip]) -> Metrics:
     if len(clips) > 1:
         return {"pose_error_m": None, "median_pose_error_m": None, "speed_ratio": None}
     clip, errors = clips[0], []
-    for episode, start in enumerate(rollout.start_time.tolist()):
+    for episode, start in enumerate(episodes.start_time.tolist()):
         left = max(1, int((clip.duration - start) * CONTROL_HZ + 1e-3))
-        steps = rollout.planned_steps if clip.loop else min(rollout.planned_steps, left)
+        steps = episodes.planned_steps if clip.loop else min(episodes.planned_steps, left)
         c = clip.sample(start + torch.arange(1, steps + 1) * CONTROL_PERIOD)
         reference, _ = body_poses(character, c.root_pos, c.root_quat, c.joint_pos)
-        errors.append(pose_error(rollout.body_pos[rollout.alive[:, episode], episode], reference))
-    speed = _mean(_forward_speed(rollout.coordinates), rollout.alive)
+        errors.append(pose_error(episodes.body_pos[episodes.alive[:, episode], episode], reference))
+    speed = _mean(_forward_speed(episodes.coordinates), episodes.alive)
     whole = clip.sample(torch.arange(0, clip.duration, CONTROL_PERIOD / 4))
     clip_speed = float(_forward_speed(whole).mean())
     return {
@@ -96,11 +96,11 @@ def _against_clip(rollout: Rollout, character: Character, clips: Sequence[Clip])
     }
 
 
-def _against_command(rollout: Rollout, character: Character) -> Metrics:
-    if rollout.command is None:
+def _against_command(episodes: Episodes, character: Character) -> Metrics:
+    if episodes.command is None:
         return dict.fromkeys(["distance_m", "speed_error_mps", "cost_of_transport"])
-    moves = centre_of_mass(character, rollout.body_pos, rollout.body_quat)[..., :2].diff(dim=0)
-    command, alive = rollout.command[1:], rollout.alive[1:]
+    moves = centre_of_mass(character, episodes.body_pos, episodes.body_quat)[..., :2].diff(dim=0)
+    command, alive = episodes.command[1:], episodes.alive[1:]
     along = (moves * torch.nn.functional.normalize(command, dim=-1)).sum(-1)
     error = None
     if len(moves) >= CONTROL_HZ:
@@ -111,29 +111,29 @@ def _against_command(rollout: Rollout, character: Character) -> Metrics:
     return {
         "distance_m": float(along[alive].sum()) / alive.shape[1],
         "speed_error_mps": error,
-        "cost_of_transport": float(rollout.work[1:][going].sum()) / carried if carried else None,
+        "cost_of_transport": float(episodes.work[1:][going].sum()) / carried if carried else None,
     }
 
 
-def _hand_raised(rollout: Rollout, character: Character) -> float | None:
+def _hand_raised(episodes: Episodes, character: Character) -> float | None:
     hands, heads = (character.roles.get(role, []) for role in ("hand", "head"))
     own = torch.isin(character.ball_body, torch.tensor(heads, dtype=torch.long))
     if not hands or not own.any():
         return None
-    bottoms = ball_bottoms(character, rollout.body_pos, rollout.body_quat)[..., 2]
+    bottoms = ball_bottoms(character, episodes.body_pos, episodes.body_quat)[..., 2]
     top = (bottoms + 2 * character.ball_radius)[..., own].amax(-1)
-    return _mean(rollout.body_pos[:, :, hands, 2].amax(-1) > top, rollout.alive)
+    return _mean(episodes.body_pos[:, :, hands, 2].amax(-1) > top, episodes.alive)
 
 
-def _foot_slip(rollout: Rollout, character: Character) -> float | None:
+def _foot_slip(episodes: Episodes, character: Character) -> float | None:
     """A foot's contact point is the one that stays lowest across a step, loaded at both ends."""
-    points = ball_bottoms(character, rollout.body_pos, rollout.body_quat)
-    loaded = rollout.ground_force > _BEARING_LOAD * 9.81 * character.body_mass.sum()
+    points = ball_bottoms(character, episodes.body_pos, episodes.body_quat)
+    loaded = episodes.ground_force > _BEARING_LOAD * 9.81 * character.body_mass.sum()
     speeds, bearing = [], []
     for foot in character.roles.get("foot", []):
         own = points[:, :, character.ball_body == foot]
         if own.shape[2]:
             lowest = (own[1:, ..., 2] + own[:-1, ..., 2]).argmin(-1, keepdim=True)
             speeds.append(own[..., :2].diff(dim=0).norm(dim=-1).gather(-1, lowest)[..., 0])
-            bearing.append(loaded[1:, :, foot] & loaded[:-1, :, foot] & rollout.alive[1:])
+            bearing.append(loaded[1:, :, foot] & loaded[:-1, :, foot] & episodes.alive[1:])
     return _mean(torch.stack(speeds) / CONTROL_PERIOD, torch.stack(bearing)) if speeds else None

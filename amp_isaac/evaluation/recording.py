@@ -10,7 +10,7 @@ import torch
 
 from amp_isaac import rotations
 from amp_isaac.errors import ClipError
-from amp_isaac.evaluation.rollout import Rollout
+from amp_isaac.evaluation.episodes import Episodes
 from amp_isaac.motion.clip import Clip
 from amp_isaac.world.scene import CONTROL_HZ
 
@@ -20,20 +20,20 @@ _MAX_SEAM = 0.1  # radians, root mean square over the joints
 _SEAM_PER_SECOND = 0.005  # what a longer cycle must gain, so that two strides do not beat one
 
 
-def as_clip(rollout: Rollout, name: str) -> Clip:
+def as_clip(episodes: Episodes, name: str) -> Clip:
     """The first episode, up to a fall."""
-    c = rollout.levelled().coordinates.map(lambda x: x[rollout.alive[:, 0], 0])
+    c = episodes.levelled().coordinates.map(lambda x: x[episodes.alive[:, 0], 0])
     try:
         return Clip(name, float(CONTROL_HZ), False, c.root_pos, c.root_quat, c.joint_pos)
     except ClipError as error:
         raise ClipError(f"the recording is too short: {error}") from error
 
 
-def episode_beside_clip(rollout: Rollout, clips: Sequence[Clip]) -> dict[str, Any]:
+def episode_beside_clip(episodes: Episodes, clips: Sequence[Clip]) -> dict[str, Any]:
     """The start of the first episode, and its clip from the same moment, as packed coordinates."""
-    played = rollout.levelled().coordinates.pack()[rollout.alive[:, 0], 0][:_PREVIEW_STEPS]
-    clip = clips[int(rollout.start_clip[0])]
-    times = rollout.start_time[0] + torch.arange(1, _PREVIEW_STEPS + 1) / CONTROL_HZ
+    played = episodes.levelled().coordinates.pack()[episodes.alive[:, 0], 0][:_PREVIEW_STEPS]
+    clip = clips[int(episodes.start_clip[0])]
+    times = episodes.start_time[0] + torch.arange(1, _PREVIEW_STEPS + 1) / CONTROL_HZ
     if not clip.loop:
         times %= clip.duration
     return {"policy": played.clone(), "clip": clip.sample(times).pack(), "clip_name": clip.name}

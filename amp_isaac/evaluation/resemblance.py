@@ -10,8 +10,8 @@ from torch import Tensor
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import body_poses
 from amp_isaac.character.model import Character
+from amp_isaac.evaluation.episodes import Episodes
 from amp_isaac.evaluation.pose_error import poses
-from amp_isaac.evaluation.rollout import Rollout
 from amp_isaac.motion.clip import Clip
 from amp_isaac.motion.styles import style_names
 from amp_isaac.state import Coordinates
@@ -24,16 +24,16 @@ CLIP_SHARES = "clip_shares/"
 
 
 def resemblance(
-    rollout: Rollout, character: Character, clips: Sequence[Clip]
+    episodes: Episodes, character: Character, clips: Sequence[Clip]
 ) -> dict[str, float | None]:
     """`style_match`, and each clip's share. A clip for a part of the body is not compared."""
     whole = [clip for clip in clips if not clip.joints]
-    count = len(rollout.alive) // _STEPS
-    alive, styles = (_halves(x, count) for x in (rollout.alive, rollout.style))
+    count = len(episodes.alive) // _STEPS
+    alive, styles = (_halves(x, count) for x in (episodes.alive, episodes.style))
     kept = alive.all(1)
     if len(whole) < 2 or not kept.any():
         return {"style_match": None}
-    played = _describe(rollout.coordinates, rollout.body_pos)
+    played = _describe(episodes.coordinates, episodes.body_pos)
     stretches = _halves(played, count)[kept, ::_STRIDE].flatten(1)
     spacing = max(CONTROL_PERIOD, sum(clip.duration for clip in whole) / _MOST_STRETCHES)
     gaps = [torch.cdist(stretches, _stretches(c, character, spacing)).amin(1) for c in whole]

@@ -9,7 +9,7 @@ import torch
 from rl_games.algos_torch.players import PpoPlayerContinuous
 from torch import Tensor, nn
 
-from amp_isaac.evaluation.rollout import Policy
+from amp_isaac.evaluation.episodes import Policy
 
 
 def mean_policy(model: Any) -> Policy:

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from amp_isaac import __version__, files
 from amp_isaac.env.environment import Environment
 from amp_isaac.errors import CheckpointError
-from amp_isaac.evaluation.rollout import run_episodes
+from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.rlgames.player import standalone_actor
 from amp_isaac.run.setup import Setup, fitting_weights
 from amp_isaac.world.scene import CONTROL_HZ

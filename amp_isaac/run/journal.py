@@ -14,9 +14,9 @@ from amp_isaac.env.environment import Environment
 from amp_isaac.errors import UserError
 from amp_isaac.evaluation.coverage import uncovered
 from amp_isaac.evaluation.diagnosis import Stage, diagnose
+from amp_isaac.evaluation.episodes import Episodes, run_episodes
 from amp_isaac.evaluation.metrics import Metrics, headline, rank
 from amp_isaac.evaluation.recording import episode_beside_clip
-from amp_isaac.evaluation.rollout import Rollout, run_episodes
 from amp_isaac.rlgames.agent import AmpAgent
 from amp_isaac.rlgames.player import mean_policy
 from amp_isaac.run.checkpoint import Checkpoint, load_checkpoint
@@ -96,19 +96,19 @@ class Journal:
 
     def _evaluate(self) -> Metrics:
         agent, env = self._agent, self._env
-        rollout = run_episodes(env, mean_policy(agent.model))
+        episodes = run_episodes(env, mean_policy(agent.model))
         if env.engine.simulator is agent.vec_env.env.engine.simulator:
             agent.collector.restart_episodes()
-        metrics = self._setup.measure(rollout, env)
+        metrics = self._setup.measure(episodes, env)
         _log.info("%s samples: %s", f"{agent.frame:,}", headline(metrics))
         self._diagnose(metrics["survival"] or 0.0)
         if rank(metrics) >= self._best:
             self._best = rank(metrics)
-            episode = episode_beside_clip(rollout, self._setup.clips)
+            episode = episode_beside_clip(episodes, self._setup.clips)
             self.save(self.folder.best, metrics=metrics, episode=episode)
             self._tracker.summarise({f"best/{k}": v for k, v in metrics.items() if v is not None})
         if self._config.capture_video:
-            self._capture(rollout)
+            self._capture(episodes)
         return {**metrics, "score": rank(metrics)}
 
     def _diagnose(self, survival: float) -> None:
@@ -127,10 +127,10 @@ class Journal:
         with files.atomic_write(self.folder.diagnosis) as scratch:
             scratch.write_text(json.dumps(asdict(diagnosis), indent=2), "utf-8")
 
-    def _capture(self, rollout: Rollout) -> None:
+    def _capture(self, episodes: Episodes) -> None:
         path = self.folder.video(self._agent.frame)
         try:
-            video.write_video(path, self._env, rollout)
+            video.write_video(path, self._env, episodes)
         except Exception as error:  # OpenGL and ffmpeg each fail in many ways
             cause = error if isinstance(error, UserError) else repr(error)
             _log.warning("Training goes on without this video: %s", cause)

@@ -16,11 +16,11 @@ from amp_isaac.env.features import compiled_features
 from amp_isaac.env.reference import Reference
 from amp_isaac.errors import CheckpointError, ViewerError, one_line
 from amp_isaac.evaluation import metrics
-from amp_isaac.evaluation.rollout import SEED, Policy, Rollout
+from amp_isaac.evaluation.episodes import SEED, Episodes, Policy
+from amp_isaac.mocap.load import load_clips
+from amp_isaac.mocap.options import ClipOptions
+from amp_isaac.mocap.sets import has_extra
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.loading import load_clips
-from amp_isaac.motion.options import ClipOptions
-from amp_isaac.motion.sets import has_extra
 from amp_isaac.rlgames.plugin import make_player
 from amp_isaac.run.checkpoint import Checkpoint
 from amp_isaac.run.config import Config, resolve
@@ -168,8 +168,8 @@ class Setup:
         with fitting_weights():
             return player.policy(self.checkpoint.model)
 
-    def measure(self, rollout: Rollout, env: Environment) -> metrics.Metrics:
-        return metrics.measure(rollout, self.character, self.clips, env.task.has_goal)
+    def measure(self, episodes: Episodes, env: Environment) -> metrics.Metrics:
+        return metrics.measure(episodes, self.character, self.clips, env.task.has_goal)
 
 
 @contextmanager

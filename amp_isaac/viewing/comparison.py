@@ -10,8 +10,8 @@ import torch
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import pose_at_origin, standing_height
 from amp_isaac.character.model import Character
+from amp_isaac.mocap.retarget.solve import Retargeted
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.retarget import Retargeted
 from amp_isaac.viewing.stage import Frame, Stage
 from amp_isaac.world.scene import CONTROL_PERIOD, Scene
 

@@ -10,7 +10,7 @@ from typing import Protocol
 import torch
 
 from amp_isaac.env.environment import Environment
-from amp_isaac.evaluation.rollout import Policy
+from amp_isaac.evaluation.episodes import Policy
 from amp_isaac.viewing.display import can_open_window
 from amp_isaac.viewing.stage import Frame, Stage, root_height
 from amp_isaac.viewing.steering import explain, steer

@@ -19,7 +19,7 @@ import numpy as np
 from amp_isaac import files
 from amp_isaac.env.environment import Environment
 from amp_isaac.errors import ViewerError, one_line
-from amp_isaac.evaluation.rollout import Rollout
+from amp_isaac.evaluation.episodes import Episodes
 from amp_isaac.viewing.display import has_display
 from amp_isaac.viewing.stage import HEIGHT, WIDTH, Frame, Stage, require_stage
 from amp_isaac.world.scene import CONTROL_HZ
@@ -76,14 +76,14 @@ def render(stage: Stage, frames: Iterable[Frame]) -> Iterator[np.ndarray]:
             context.free()
 
 
-def write_video(path: Path, env: Environment, rollout: Rollout) -> None:
-    """The rollout's first episode, up to and including a fall."""
-    steps = min(int(rollout.alive[:, 0].sum()) + 1, len(rollout.alive))
+def write_video(path: Path, env: Environment, episodes: Episodes) -> None:
+    """The episodes's first episode, up to and including a fall."""
+    steps = min(int(episodes.alive[:, 0].sum()) + 1, len(episodes.alive))
     frames = (
         Frame(
-            rollout.coordinates.map(itemgetter((step, 0))),
-            rollout.markers[step, 0],
-            rollout.props[step, 0],
+            episodes.coordinates.map(itemgetter((step, 0))),
+            episodes.markers[step, 0],
+            episodes.props[step, 0],
         )
         for step in range(steps)
     )

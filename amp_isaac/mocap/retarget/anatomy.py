@@ -16,8 +16,8 @@ from torch.nn.functional import normalize
 
 from amp_isaac.character.limbs import LIMB_PARTS
 from amp_isaac.errors import ClipError
-from amp_isaac.motion.options import AXES, Mapping
-from amp_isaac.motion.take import Take
+from amp_isaac.mocap.options import AXES, Mapping
+from amp_isaac.mocap.take import Take
 
 _ENDS = {"hand": "hand|wrist|front.*(foot|paw|hoof)", "foot": "foot|ankle|paw|hoof"}
 _HELPER = re.compile(r"twist|roll|pole|target|ctrl|nub|(^|[^a-z])(ik|end)([^a-z]|$)")

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import checks, skeletons
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.root_order import require_order
-from amp_isaac.motion.take import Take
+from amp_isaac.mocap.formats import checks, skeletons
+from amp_isaac.mocap.formats.root_order import require_order
+from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.take import Take
 
 NAME, SUFFIXES, KEYS = "DeepMimic", (".txt", ".json"), ("frames",)
 _Y_UP_TO_Z_UP = Rotation.from_euler("x", 90, degrees=True)

@@ -14,10 +14,10 @@ from scipy.spatial.transform import Rotation
 from amp_isaac.character.kinematics import standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import checks, joint_clips
+from amp_isaac.mocap.formats import checks, joint_clips
+from amp_isaac.mocap.formats.root_order import likeliest_order
+from amp_isaac.mocap.options import Mapping
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.root_order import likeliest_order
 
 NAME, SUFFIXES, KEYS = "a robot's table", (".csv",), ("text",)
 _log = logging.getLogger(__name__)

@@ -17,10 +17,10 @@ from amp_isaac import files, rotations
 from amp_isaac.character.kinematics import pose_at_origin
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import checks
+from amp_isaac.mocap.formats import checks
+from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.take import Skeleton, Take, take_of
 from amp_isaac.motion.clip import Clip, check_timing
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.take import Skeleton, Take, take_of
 
 NAME, SUFFIXES, KEYS = "BVH", (".bvh",), ("text",)
 MAX_DEPTH = 200

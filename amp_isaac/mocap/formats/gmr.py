@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from amp_isaac.character.model import Character
-from amp_isaac.motion import checks, joint_clips
+from amp_isaac.mocap.formats import checks, joint_clips
+from amp_isaac.mocap.options import Mapping
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.options import Mapping
 
 NAME, SUFFIXES, KEYS = "GMR", (".pkl",), ("fps", "root_pos", "root_rot", "dof_pos")
 

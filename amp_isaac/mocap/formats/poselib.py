@@ -10,10 +10,10 @@ import torch
 from amp_isaac import rotations
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import checks
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.root_order import require_upright
-from amp_isaac.motion.take import Skeleton, Take
+from amp_isaac.mocap.formats import checks
+from amp_isaac.mocap.formats.root_order import require_upright
+from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.take import Skeleton, Take
 
 NAME, SUFFIXES = "poselib", (".npy",)
 KEYS = ("rotation", "root_translation", "skeleton_tree", "is_local", "fps")

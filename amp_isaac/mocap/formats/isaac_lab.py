@@ -6,11 +6,11 @@ from typing import Any
 
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import checks, joint_clips, skeletons
+from amp_isaac.mocap.formats import checks, joint_clips, skeletons
+from amp_isaac.mocap.formats.root_order import require_order
+from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.take import Take
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.root_order import require_order
-from amp_isaac.motion.take import Take
 
 NAME, SUFFIXES = "Isaac Lab", (".npz",)
 KEYS = ("fps", "dof_names", "body_names", "dof_positions", "body_positions", "body_rotations")

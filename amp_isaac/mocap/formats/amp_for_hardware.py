@@ -10,10 +10,10 @@ import torch
 
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import checks, skeletons
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.root_order import require_order
-from amp_isaac.motion.take import Take
+from amp_isaac.mocap.formats import checks, skeletons
+from amp_isaac.mocap.formats.root_order import require_order
+from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.take import Take
 
 NAME, SUFFIXES, KEYS = "AMP_for_hardware", (".txt", ".json"), ("frames", "frameduration")
 _AXES = {"hip": [1, 0, 0], "thigh": [0, 1, 0], "calf": [0, 1, 0]}

@@ -14,14 +14,16 @@ from types import ModuleType
 
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import containers
+from amp_isaac.mocap.formats import containers
+from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.take import Take
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.take import Take
 
 
 def readers() -> list[ModuleType]:
-    return [importlib.import_module(f"{__name__}.{m.name}") for m in pkgutil.iter_modules(__path__)]
+    """The modules of this package that have `SUFFIXES`. The others hold what readers share."""
+    names = (f"{__name__}.{module.name}" for module in pkgutil.iter_modules(__path__))
+    return [module for module in map(importlib.import_module, names) if hasattr(module, "SUFFIXES")]
 
 
 def suffixes() -> list[str]:

@@ -16,7 +16,7 @@ SEED = 2021
 
 
 @dataclass(frozen=True)
-class Rollout:
+class Episodes:
     """On the CPU, as [steps, episodes, ...]. It ends early if every episode fails."""
 
     planned_steps: int
@@ -37,7 +37,7 @@ class Rollout:
     props: Tensor
     level: Tensor | None = None  # of the terrain under the root
 
-    def levelled(self) -> Rollout:
+    def levelled(self) -> Episodes:
         """With heights measured from the ground under the character."""
         if self.level is None:
             return self
@@ -47,7 +47,7 @@ class Rollout:
 
 
 @torch.no_grad()
-def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Rollout:
+def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Episodes:
     env.generator.manual_seed(seed)
     observation = env.reset()
     state, steps = env.engine.state, []
@@ -78,7 +78,7 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Rollout:
         if not alive.any():
             break
     kept = {name: torch.stack([step[name] for step in steps]).cpu() for name in steps[0]}
-    return Rollout(
+    return Episodes(
         planned_steps=env.episode_steps,
         start_clip=env.reference.library.clip_of_row[env.start_rows[:, -1]].cpu(),
         start_time=env.reference.library.times[env.start_rows[:, -1]].cpu(),

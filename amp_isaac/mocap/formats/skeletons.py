@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from amp_isaac import rotations
-from amp_isaac.motion.take import Skeleton, Take
+from amp_isaac.mocap.take import Skeleton, Take
 
 _Bone = Tuple[str, str, Tuple[float, float, float]]  # its name, its parent's, and its offset
 

@@ -12,11 +12,11 @@ from amp_isaac import files
 from amp_isaac.character.limbs import limbs_of
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import joint_clips
-from amp_isaac.motion.checks import frames_of
+from amp_isaac.mocap.formats import joint_clips
+from amp_isaac.mocap.formats.checks import frames_of
+from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.take import Take, take_of_limbs
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.take import Take, take_of_limbs
 
 NAME, SUFFIXES = "amp_isaac", (".npz",)
 KEYS = ("version", "character", "fps", "loop", "joint_names", "root_pos", "root_quat", "joint_pos")

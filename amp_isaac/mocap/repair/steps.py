@@ -13,8 +13,8 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms, body_poses, standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
+from amp_isaac.mocap.repair.feet import pin_feet, support_velocity
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.feet import pin_feet, support_velocity
 
 _log = logging.getLogger(__name__)
 # Low enough to miss the flight of a run, and high enough to ignore a toe that dips.

@@ -12,9 +12,8 @@ from typing import Any
 
 from amp_isaac import files
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import containers
-from amp_isaac.motion.formats import suffixes
-from amp_isaac.motion.options import ClipOptions
+from amp_isaac.mocap.formats import containers, suffixes
+from amp_isaac.mocap.options import ClipOptions
 
 _DEEPMIMIC = "deepmimic/"
 _EXTRA = "pybullet_data"

@@ -13,7 +13,7 @@ import numpy as np
 import yaml
 
 from amp_isaac.errors import ClipError, one_line
-from amp_isaac.motion import pickles
+from amp_isaac.mocap.formats import pickles
 
 MAX_FILE_MB = 1024
 MAX_YAML_MB = 2

@@ -13,8 +13,8 @@ from amp_isaac import rotations
 from amp_isaac.character import ik
 from amp_isaac.character.kinematics import body_poses, pose_at_origin, standing_height
 from amp_isaac.character.model import Character
+from amp_isaac.mocap.repair.smoothing import smoothed
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.smoothing import smoothed
 
 _Z = torch.tensor([0.0, 0.0, 1.0])
 _FADE_SECONDS = 0.2

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from amp_isaac.character.model import Character
-from amp_isaac.motion import checks, joint_clips, skeletons
+from amp_isaac.mocap.formats import checks, joint_clips, skeletons
+from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.retarget.hinges import stacked_angles
+from amp_isaac.mocap.take import Take
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.hinges import stacked_angles
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.take import Take
 
 NAME, SUFFIXES, KEYS = "MimicKit", (".pkl",), ("loop_mode", "fps", "frames")
 

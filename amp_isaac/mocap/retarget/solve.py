@@ -15,13 +15,13 @@ from amp_isaac import rotations
 from amp_isaac.character import ik
 from amp_isaac.character.kinematics import pose_at_origin
 from amp_isaac.character.model import Character
-from amp_isaac.motion import hinges
-from amp_isaac.motion.anatomy import find_anatomy, up_axis
+from amp_isaac.mocap.options import AXES, Mapping
+from amp_isaac.mocap.repair.smoothing import smoothed, spread_jumps
+from amp_isaac.mocap.retarget import hinges
+from amp_isaac.mocap.retarget.anatomy import find_anatomy, up_axis
+from amp_isaac.mocap.retarget.ik_targets import Goals
+from amp_isaac.mocap.take import Take
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.goals import Goals
-from amp_isaac.motion.options import AXES, Mapping
-from amp_isaac.motion.smoothing import smoothed, spread_jumps
-from amp_isaac.motion.take import Take
 
 _log = logging.getLogger(__name__)
 _BONE_TOLERANCE = 0.03  # metres

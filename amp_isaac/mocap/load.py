@@ -10,13 +10,14 @@ from amp_isaac.character import mirror
 from amp_isaac.character.limbs import limbs_of
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import containers, formats, repair
+from amp_isaac.mocap import formats
+from amp_isaac.mocap.formats import containers, native
+from amp_isaac.mocap.options import ClipOptions, Mapping, load_mapping
+from amp_isaac.mocap.repair import steps as repair
+from amp_isaac.mocap.retarget.solve import Retargeted, retarget
+from amp_isaac.mocap.sets import entries_of
+from amp_isaac.mocap.take import Take, take_of, take_of_limbs
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.formats import native
-from amp_isaac.motion.options import ClipOptions, Mapping, load_mapping
-from amp_isaac.motion.retarget import Retargeted, retarget
-from amp_isaac.motion.sets import entries_of
-from amp_isaac.motion.take import Take, take_of, take_of_limbs
 
 _AS_IT_IS = ClipOptions()
 

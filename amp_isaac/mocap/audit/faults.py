@@ -9,10 +9,10 @@ import torch
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms, body_poses
 from amp_isaac.character.model import Character
+from amp_isaac.mocap.audit.torques import torque_ratios
+from amp_isaac.mocap.repair.feet import feet_of
+from amp_isaac.mocap.retarget.hinges import MAX_SPEED
 from amp_isaac.motion.clip import Clip
-from amp_isaac.motion.feet import feet_of
-from amp_isaac.motion.hinges import MAX_SPEED
-from amp_isaac.motion.torques import torque_ratios
 
 # Each figure's name in words, the value past which it is a fault, and its unit.
 LIMITS = {

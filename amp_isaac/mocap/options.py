@@ -11,7 +11,7 @@ from typing import Any
 
 from amp_isaac.character.limbs import LIMB_PARTS
 from amp_isaac.errors import ClipError
-from amp_isaac.motion import containers
+from amp_isaac.mocap.formats import containers
 
 PARTS = ["head", *(f"{s}_{p}" for s in ("left", "right") for ps in LIMB_PARTS.values() for p in ps)]
 AXES = ("x", "y", "z", "-x", "-y", "-z")

@@ -12,9 +12,9 @@ from scipy.spatial.transform import Rotation
 from amp_isaac.character.kinematics import body_poses, standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
+from amp_isaac.mocap.formats.root_order import Points, require_order
+from amp_isaac.mocap.options import Mapping
 from amp_isaac.motion.clip import Clip, check_timing
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.root_order import Points, require_order
 
 _NOISE = ("q", "qpos", "joint", "dof", "pos", "angle", "rad", "deg")
 _OTHER_ROBOT = "Use its robot as the character, or name that as `character` in a mapping file"

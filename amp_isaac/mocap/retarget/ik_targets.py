@@ -16,10 +16,10 @@ from amp_isaac.character.kinematics import pose_at_origin, standing_height
 from amp_isaac.character.limbs import Limb, limbs_of
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.motion.anatomy import Anatomy, Bones, rest_up
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.smoothing import smoothed
-from amp_isaac.motion.take import Take
+from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.repair.smoothing import smoothed
+from amp_isaac.mocap.retarget.anatomy import Anatomy, Bones, rest_up
+from amp_isaac.mocap.take import Take
 
 _X, _Y, _Z = torch.eye(3)
 _STRAIGHT = 0.1  # the sine of a bend too slight to show a hinge's axis

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from amp_isaac import rotations
-from amp_isaac.motion.checks import OTHER_ORDER, as_wxyz, wrong_order
-from amp_isaac.motion.feet import support_velocity
-from amp_isaac.motion.options import Mapping
-from amp_isaac.motion.take import Take
+from amp_isaac.mocap.formats.checks import OTHER_ORDER, as_wxyz, wrong_order
+from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.repair.feet import support_velocity
+from amp_isaac.mocap.take import Take
 
 Points = Callable[[np.ndarray], Tensor]  # the root's wxyz to points [frames, points, 3] of the body
 _CLEARLY = 0.1

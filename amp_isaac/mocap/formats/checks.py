@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from amp_isaac.errors import ClipError
-from amp_isaac.motion.options import Mapping
+from amp_isaac.mocap.options import Mapping
 
 MAX_JOINTS = 1000
 OTHER_ORDER = {"wxyz": "xyzw", "xyzw": "wxyz"}

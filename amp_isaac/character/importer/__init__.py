@@ -1,0 +1,1 @@
+"""Makes a character from an MJCF or URDF model, for `character new`."""

@@ -1,0 +1,1 @@
+"""Turns motion capture files into clips: reading, retargeting, repair and audit."""

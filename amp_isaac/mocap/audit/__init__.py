@@ -1,0 +1,1 @@
+"""Measures the faults of a clip, for `motion check`."""

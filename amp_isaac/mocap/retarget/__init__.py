@@ -1,0 +1,1 @@
+"""Retargeting: fits a take of any skeleton to a character."""
