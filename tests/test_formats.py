@@ -5,6 +5,8 @@ import json
 import math
 import pickle
 import re
+import subprocess
+import sys
 import zipfile
 from dataclasses import replace
 
@@ -35,6 +37,14 @@ def rewrite(path, **changes):
     with np.load(path) as archive:
         data = dict(archive)
     np.savez(path, **{**data, **{key: change(data[key]) for key, change in changes.items()}})
+
+
+def test_the_options_import_alone_and_readers_need_no_repair():
+    script = (
+        "import sys, amp_isaac.mocap.options; from amp_isaac.mocap.formats import readers; "
+        "readers(); assert 'amp_isaac.mocap.repair' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_every_reader_has_a_writer_here():

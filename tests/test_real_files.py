@@ -13,8 +13,8 @@ from amp_isaac.character.kinematics import ball_bottoms
 from amp_isaac.character.model import load_character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap import formats
+from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.load import load_clips
-from amp_isaac.mocap.options import Mapping
 
 pytestmark = needs_mocap
 OURS = "*_upper_arm *_lower_arm *_hand *_thigh *_shin *_foot"
@@ -55,7 +55,8 @@ def assert_on_the_ground(character, clip):
     "path", [p for g in HUMAN for p in sorted(MOCAP.glob(g))], ids=lambda p: p.name
 )
 def test_a_human_clip_imports_with_no_options(humanoid, path):
-    (clip,), take = load_clips(str(path), humanoid), formats.read(path, humanoid, Mapping())
+    (clip,) = load_clips(str(path), humanoid)
+    take = formats.read(path, humanoid, MappingFile()).motion
     pattern, sides, axes, unit = SOURCES.get(
         path.stem.split("_")[0], (OURS, ("left", "right"), [0, 1, 2], 1)
     )

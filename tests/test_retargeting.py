@@ -17,13 +17,16 @@ from torch.testing import assert_close
 from amp_isaac import rotations
 from amp_isaac.character import ik
 from amp_isaac.character.kinematics import ball_bottoms
+from amp_isaac.character.model import load_character
 from amp_isaac.errors import ClipError
+from amp_isaac.mocap.audit.faults import find_faults
 from amp_isaac.mocap.formats import native
 from amp_isaac.mocap.load import load_clips, mirrored
 from amp_isaac.mocap.options import ClipOptions
-from amp_isaac.mocap.repair import steps as repair
+from amp_isaac.mocap.repair.steps import close_seam, put_on_ground, repaired
 from amp_isaac.motion.clip import Clip
 from amp_isaac.run.checkpoint import load_checkpoint
+from amp_isaac.viewing import comparison, video
 
 
 @pytest.fixture
@@ -35,7 +38,7 @@ def walk(humanoid):
 
 def gap(character, a, b):
     """Between the bodies of two clips, once both are on the ground."""
-    first, second = (poses(character, repair.put_on_ground(c, character))[0] for c in (a, b))
+    first, second = (poses(character, put_on_ground(c, character))[0] for c in (a, b))
     return (first - second).norm(dim=-1)
 
 
@@ -92,10 +95,10 @@ def test_a_bone_that_is_split_in_two_is_one_bone(humanoid, walk):
 def test_a_walk_on_the_spot_travels_and_one_that_glides_is_refused(humanoid, walk):
     travel = (walk.root_pos - walk.root_pos[0]) * torch.tensor([1, 1, 0])
     on_the_spot, gliding = (replace(walk, root_pos=walk.root_pos + k * travel) for k in (-1, 2))
-    fixed = repair.repaired(on_the_spot, humanoid, ground=True, pin=True)
+    fixed = repaired(on_the_spot, humanoid, ground=True, pin=True)
     assert_close(fixed.root_pos[-1], walk.root_pos[-1], atol=0.25, rtol=0)
     with pytest.raises(ClipError, match="slides at"):
-        repair.repaired(gliding, humanoid, ground=True, pin=True)
+        repaired(gliding, humanoid, ground=True, pin=True)
 
 
 def test_a_mapping_names_what_cannot_be_worked_out(humanoid, walk, tmp_path):
@@ -157,7 +160,7 @@ def test_a_calibration_frame_is_dropped_and_reported(humanoid, walk, caplog, mon
 
 def test_a_seam_is_closed_near_the_ends_only(humanoid):
     clip = sway_clip(humanoid, seconds=1.7, loop=True)
-    closed = repair.close_seam(clip)
+    closed = close_seam(clip)
     assert (clip.joint_pos[0] - clip.joint_pos[-1]).abs().max() > 0.05
     assert_close(closed.joint_pos[0], closed.joint_pos[-1], atol=0.005, rtol=0)
     assert_close(closed.root_quat[0], closed.root_quat[-1], atol=1e-4, rtol=0)
@@ -170,7 +173,7 @@ def test_planted_feet_are_pinned_on_the_ground(humanoid, loop):
     time = torch.arange(len(walk.root_pos)) / walk.fps
     wobble = 0.015 * torch.sin(2 * math.pi * time / walk.duration)
     faulty = replace(walk, root_pos=walk.root_pos + torch.stack([0.1 * time, 0 * time, wobble], -1))
-    fixed = repair.repaired(faulty, humanoid, ground=True, pin=True)
+    fixed = repaired(faulty, humanoid, ground=True, pin=True)
     before, after = (
         poses(humanoid, c)[0][:, humanoid.roles["foot"]].diff(dim=0).norm(dim=-1) * walk.fps
         for c in (faulty, fixed)
@@ -248,14 +251,45 @@ def glitch(clip):
     ],
 )
 def test_check_names_each_fault(humanoid, walk, cli, tmp_path, spoil, fault, is_repaired):
-    walk = repair.repaired(walk, humanoid, ground=True, pin=True)
+    walk = repaired(walk, humanoid, ground=True, pin=True)
     if spoil:
         spoil(walk)
-    native.write(tmp_path / "take.npz", walk, humanoid)
-    found = json.loads(cli("motion", "check", "take.npz", "--json").out)
+    path = write("gmr", tmp_path, humanoid, walk)
+    found = json.loads(cli("motion", "check", path, "--json").out)
     assert found["faults"] == fault
     assert found["repaired_faults"] == ("" if is_repaired else fault)
-    assert ("No fault is left" in cli("motion", "check", "take.npz").out) == is_repaired
+    assert ("No fault is left" in cli("motion", "check", path).out) == is_repaired
+
+
+@pytest.mark.parametrize(("spoil", "fault"), [(sink, "sinking_m"), (skate, "skating_mps")])
+def test_check_shows_our_own_clip_as_training_takes_it(humanoid, walk, cli, tmp_path, spoil, fault):
+    walk = repaired(walk, humanoid, ground=True, pin=True)
+    spoil(walk)
+    native.write(tmp_path / "take.npz", walk, humanoid)
+    found = json.loads(cli("motion", "check", "take.npz", "--json").out)
+    trained, _ = find_faults(*load_clips("take.npz", humanoid), humanoid)
+    assert {key: found[f"repaired_{key}"] for key in trained} == trained
+    assert found["faults"] == found["repaired_faults"] == fault
+    assert "`motion import` pins them" in cli("motion", "check", "take.npz").out
+
+    cli("motion", "import", "take.npz", "-o", "pinned.npz")
+    assert "No fault is left" in cli("motion", "check", "pinned.npz").out
+
+
+@pytest.mark.parametrize("name", ["quadruped", "trex"])
+def test_the_commands_take_a_bundled_characters_own_clip(name, cli, monkeypatch):
+    character = load_character(name)
+    (trained,) = load_clips("walk", character)
+    assert cli("motion", "check", "walk", "--character", name).out.startswith(f"{name}_walk on")
+    cli("motion", "import", "walk", "--character", name, "-o", "own.npz")
+    assert gap(character, read_clip("own.npz", character), trained).mean() < 0.01
+
+    shown = []
+    monkeypatch.setattr(comparison, "beside_source", lambda clip, *_: (None, shown.append(clip)))
+    monkeypatch.setattr(video, "check_rendering", lambda: None)
+    monkeypatch.setattr(video, "write_frames", lambda *_: None)
+    cli("motion", "view", "walk", "--character", name, "-o", "own.mp4")
+    assert torch.equal(shown[0].joint_pos, trained.joint_pos)
 
 
 def test_check_knows_what_the_torque_limits_cannot_follow(humanoid, walk, cli, tmp_path):

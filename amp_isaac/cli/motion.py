@@ -12,32 +12,33 @@ from amp_isaac.character.model import Character, load_character
 from amp_isaac.cli.outputs import new_output
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.audit.faults import LIMITS, find_faults
-from amp_isaac.mocap.formats import bvh, containers, native
-from amp_isaac.mocap.load import Imported, import_file, mirrored
+from amp_isaac.mocap.formats import bvh, native
+from amp_isaac.mocap.load import find_entries, load_entry, mirrored
 from amp_isaac.mocap.options import ClipOptions
-from amp_isaac.mocap.repair import steps as repair
-from amp_isaac.mocap.sets import entries_of
-from amp_isaac.motion.clip import Clip
+from amp_isaac.mocap.sets import Entry
 from amp_isaac.viewing import comparison, live, video
 
 _log = logging.getLogger(__name__)
 WRITERS = {".npz": native.write, ".bvh": bvh.write}
+_FOOT_FAULTS = {"sinking_m", "skating_mps"}  # those that pinning the feet repairs
 
 
 def convert(options: Namespace) -> None:
     path = new_output(options, WRITERS)
-    character, _, clip = _load(options)
-    (entry,) = entries_of(options.file, ClipOptions(mirror=options.mirror))
+    character = load_character(options.character)
+    entry = _entry_of(options, character, options.mirror)
+    # Training takes the written clip as finished, so this is the place to finish a recording.
+    _, clip = load_entry(entry, character, not options.no_ground, always_pin=True)
     clip = mirrored(clip, character) if entry.options.mirror else clip
     WRITERS[path.suffix.lower()](path, clip, character)
     _log.info("Wrote %s: %d frames, %.1f s", path, len(clip.root_pos), clip.duration)
 
 
 def check(options: Namespace) -> None:
-    character, imported, clip = _load(options)
-    (before, was_at), (after, is_at) = (
-        find_faults(c, character) for c in (imported.fitted.clip, clip)
-    )
+    character = load_character(options.character)
+    imported, clip = load_entry(_entry_of(options, character), character, not options.no_ground)
+    before, was_at = find_faults(imported.fitted.clip, character)
+    after, is_at = find_faults(clip, character)
     faults = [
         [key for key, value in figures.items() if value > LIMITS[key][1]]
         for figures in (before, after)
@@ -62,13 +63,16 @@ def check(options: Namespace) -> None:
         print(f"{label:32}{''.join(f'{cell:10}' for cell in cells)}{place}".rstrip())
     left = ", ".join(LIMITS[key][0] for key in faults[1])
     print(f"Left after repair: {left}." if left else "No fault is left after repair.")
+    if imported.is_finished and not options.no_ground and _FOOT_FAULTS & set(faults[1]):
+        print("Training leaves the feet of our own .npz as they are. `motion import` pins them.")
 
 
 def view(options: Namespace) -> None:
     path = options.output and new_output(options, video.ENCODINGS)
     if path:
         video.check_rendering()
-    character, imported, clip = _load(options)
+    character = load_character(options.character)
+    imported, clip = load_entry(_entry_of(options, character), character, not options.no_ground)
     stage, frames = comparison.beside_source(clip, imported.fitted, character, options.seconds)
     if path:
         video.write_frames(path, stage, frames)
@@ -78,14 +82,10 @@ def view(options: Namespace) -> None:
         live.show(cycle(frames), viewer, options.seconds)
 
 
-def _load(options: Namespace) -> tuple[Character, Imported, Clip]:
-    character = load_character(options.character)
-    entries = entries_of(
-        options.file, ClipOptions(options.frames, options.loop, False, options.mapping)
-    )
+def _entry_of(options: Namespace, character: Character, mirror: bool = False) -> Entry:
+    """Find the one file that the command is about, as training would find it."""
+    clip_options = ClipOptions(options.frames, options.loop, mirror, options.mapping)
+    entries = find_entries(options.file, character, clip_options)
     if len(entries) > 1:
         raise ClipError(f"{options.file}: it holds {len(entries)} clips. Give one at a time")
-    imported = import_file(entries[0].path, character, entries[0].options)
-    with containers.reading(entries[0].path):
-        clip = repair.repaired(imported.fitted.clip, character, not options.no_ground, pin=True)
-    return character, imported, clip
+    return entries[0]

@@ -11,70 +11,104 @@ from amp_isaac.character.limbs import limbs_of
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap import formats
-from amp_isaac.mocap.formats import containers, native
-from amp_isaac.mocap.options import ClipOptions, Mapping, load_mapping
-from amp_isaac.mocap.repair import steps as repair
+from amp_isaac.mocap.formats import containers
+from amp_isaac.mocap.formats.mapping import MappingFile, load_mapping
+from amp_isaac.mocap.options import ClipOptions
+from amp_isaac.mocap.repair.steps import calibration_frames, repaired
 from amp_isaac.mocap.retarget.solve import Retargeted, retarget
-from amp_isaac.mocap.sets import entries_of
+from amp_isaac.mocap.sets import Entry, entries_of
 from amp_isaac.mocap.take import Take, take_of, take_of_limbs
 from amp_isaac.motion.clip import Clip
 
-_AS_IT_IS = ClipOptions()
+_NO_OPTIONS = ClipOptions()
 
 
 @dataclass(frozen=True)
 class Imported:
-    """A file on a character, before repair."""
+    """A motion file fitted to a character, before repair."""
 
     fitted: Retargeted
-    weight: float | None  # if the file gives one
-    is_finished: bool  # it is our own clip of this character, whose feet are left as they are
+    weight: float | None  # the sampling weight, if the file gives one
+    is_finished: bool  # whether it is our own clip of this character, whose feet are left alone
 
 
 def load_clips(
-    motion: str, character: Character, ground: bool = True, options: ClipOptions = _AS_IT_IS
+    motion: str, character: Character, ground: bool = True, options: ClipOptions = _NO_OPTIONS
 ) -> list[Clip]:
-    """Load a named clip, a file, a folder or a set. `mirror` adds each clip's mirror image."""
-    if f"{character.name}_{motion}" in files.bundled(files.MOTIONS, ".npz"):
-        motion = f"{character.name}_{motion}"  # so `walk` is each bundled character's own
-    entries, repaired, weights = entries_of(motion, options), [], []
+    """Load the reference clips that `motion` names, repaired and with their sampling weights.
+
+    Args:
+        motion: A bundled name, or the path of a file, a folder or a set.
+        character: The character to fit the clips to.
+        ground: Whether to put the clips on the ground and pin their feet.
+        options: The options for every file to which a set does not give its own. With `mirror`,
+            each clip is followed by its mirror image, and the two share its weight.
+    """
+    entries = find_entries(motion, character, options)
+    originals, weights = [], []
     for entry in entries:
-        imported = import_file(entry.path, character, entry.options)
-        with containers.reading(entry.path):
-            pin = not imported.is_finished
-            repaired.append(repair.repaired(imported.fitted.clip, character, ground, pin))
+        imported, clip = load_entry(entry, character, ground)
+        originals.append(clip)
         weights.append(entry.weight or imported.weight)
     clips = []
-    for entry, clip, weight in zip(entries, repaired, weights):
+    for entry, clip, weight in zip(entries, originals, weights):
         copies = [clip, mirrored(clip, character)] if entry.options.mirror else [clip]
         share = (weight if weight and all(weights) else clip.duration) / len(copies)
         clips += [replace(c, weight=share, style=entry.style, joints=entry.joints) for c in copies]
     return clips
 
 
-def import_file(path: Path, character: Character, options: ClipOptions = _AS_IT_IS) -> Imported:
-    mapping, name = load_mapping(options.mapping), path.stem
+def find_entries(motion: str, character: Character, options: ClipOptions) -> list[Entry]:
+    """List the files that `motion` names for this character.
+
+    A bundled character's own clips need no prefix: for `trex`, `walk` means `trex_walk`.
+    """
+    own_name = f"{character.name}_{motion}"
+    is_own = own_name in files.bundled(files.MOTIONS, ".npz")
+    return entries_of(own_name if is_own else motion, options)
+
+
+def load_entry(
+    entry: Entry, character: Character, ground: bool = True, always_pin: bool = False
+) -> tuple[Imported, Clip]:
+    """Import and repair one file, and return it both before and after the repair.
+
+    Args:
+        entry: The file and its options. Mirroring is left to the caller.
+        character: The character to fit the motion to.
+        ground: Whether to put the clip on the ground and pin its feet.
+        always_pin: Whether to pin the feet even of a finished clip, which training never does.
+    """
+    imported = import_file(entry.path, character, entry.options)
+    pin = always_pin or not imported.is_finished
+    with containers.reading(entry.path):
+        return imported, repaired(imported.fitted.clip, character, ground, pin)
+
+
+def import_file(path: Path, character: Character, options: ClipOptions = _NO_OPTIONS) -> Imported:
+    """Read a motion file, cut it to the chosen frames and retarget it to the character."""
+    mapping = load_mapping(options.mapping)
+    name = path.stem
     owner = load_character(mapping.character) if mapping.character else character
     with containers.reading(path):
-        motion = formats.read(path, owner, mapping)
-        is_finished = isinstance(motion, Clip) and motion.name == native.NAME and owner is character
+        motion, is_finished = formats.read(path, owner, mapping)
         if isinstance(motion, Clip) and owner is not character:
             motion = take_of_limbs(motion, owner, limbs_of(owner))
-        # A part of a cycle does not close.
+        # A part of a cycle does not close, so it loops only if the user says so.
         loop = motion.loop and not options.frames if options.loop is None else options.loop
         motion = replace(motion, fps=float(mapping.fps or motion.fps), loop=loop)
         if isinstance(motion, Take):
-            frames = _frames(motion, name, options, mapping)
+            frames = _frames_to_keep(motion, name, options, mapping)
             rest = mapping.rest_frame
             upright = None if rest is None else motion.quat[rest]
             take = replace(motion.cut(frames), upright=upright)
-            return Imported(retarget(take, name, character, mapping), motion.weight, False)
+            fitted = retarget(take, name, character, mapping)
+            return Imported(fitted, motion.weight, is_finished=False)
         take = take_of(motion, character)
-        frames = _frames(take, name, options, mapping)
+        frames = _frames_to_keep(take, name, options, mapping)
         clip = replace(motion.cut(frames), name=name)
-        return Imported(
-            Retargeted(clip, take.pos[frames], take.skeleton.parents), None, is_finished
-        )
+        fitted = Retargeted(clip, take.pos[frames], take.skeleton.parents)
+        return Imported(fitted, weight=None, is_finished=is_finished)
 
 
 def mirrored(clip: Clip, character: Character) -> Clip:
@@ -87,10 +121,10 @@ def mirrored(clip: Clip, character: Character) -> Clip:
     )
 
 
-def _frames(take: Take, name: str, options: ClipOptions, mapping: Mapping) -> slice:
+def _frames_to_keep(take: Take, name: str, options: ClipOptions, mapping: MappingFile) -> slice:
     count = len(take.pos)
     first, last = options.frames or (0, count - 1)
     if max(last, mapping.rest_frame or 0) >= count:
         asked = max(last, mapping.rest_frame or 0)
         raise ClipError(f"it has no frame {asked}: its frames are 0 to {count - 1}")
-    return slice(first + repair.calibration_frames(take.pos[first : last + 1], name), last + 1)
+    return slice(first + calibration_frames(take.pos[first : last + 1], name), last + 1)

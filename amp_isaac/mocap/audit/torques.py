@@ -12,8 +12,8 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms, body_poses
 from amp_isaac.character.model import Character, compile_model
 from amp_isaac.motion.clip import Clip
-from amp_isaac.world.scene import CONTROL_PERIOD
 
+_SAMPLE_PERIOD = 1 / 30  # seconds between samples, and to either side for an acceleration
 _MAX_SAMPLES = 2000
 _CONTACT_HEIGHT = 0.03
 _FRICTION_CONE = np.array([[1, 0, 1], [-1, 0, 1], [0, 1, 1], [0, -1, 1.0]])
@@ -22,9 +22,9 @@ _EFFORT = 0.1  # a joint at its limit, against an unbalanced force of the charac
 
 def torque_ratios(clip: Clip, character: Character) -> Tensor:
     """Torque over its limit [samples, joints], with the ground pushing where it helps most."""
-    count = min(_MAX_SAMPLES, round(clip.duration / CONTROL_PERIOD) + 1)
+    count = min(_MAX_SAMPLES, round(clip.duration / _SAMPLE_PERIOD) + 1)
     times = torch.linspace(0, clip.duration, count, dtype=torch.float64)
-    before, now, after = (clip.sample(times + step * CONTROL_PERIOD) for step in (-1, 0, 1))
+    before, now, after = (clip.sample(times + step * _SAMPLE_PERIOD) for step in (-1, 0, 1))
 
     def rates(state: object, quat: Tensor) -> Tensor:
         linear, angular, joints = (
@@ -35,7 +35,7 @@ def torque_ratios(clip: Clip, character: Character) -> Tensor:
     qpos = torch.cat([now.root_pos, now.root_quat, now.joint_pos], -1).numpy()
     qvel = rates(now, now.root_quat).numpy()
     qacc = (rates(after, now.root_quat) - rates(before, now.root_quat)).numpy() / (
-        2 * CONTROL_PERIOD
+        2 * _SAMPLE_PERIOD
     )
     poses = body_poses(character, now.root_pos, now.root_quat, now.joint_pos)
     bottoms = ball_bottoms(character, *poses).double().numpy()

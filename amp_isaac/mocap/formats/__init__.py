@@ -11,13 +11,21 @@ import importlib
 import pkgutil
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.formats import containers
-from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.take import Take
 from amp_isaac.motion.clip import Clip
+
+
+class FileMotion(NamedTuple):
+    """What a motion file holds."""
+
+    motion: Take | Clip
+    is_finished: bool  # whether its format holds clips whose feet are to be left as they are
 
 
 def readers() -> list[ModuleType]:
@@ -30,7 +38,7 @@ def suffixes() -> list[str]:
     return sorted({suffix for reader in readers() for suffix in reader.SUFFIXES})
 
 
-def read(path: Path, character: Character, mapping: Mapping) -> Take | Clip:
+def read(path: Path, character: Character, mapping: MappingFile) -> FileMotion:
     candidates = [reader for reader in readers() if path.suffix.lower() in reader.SUFFIXES]
     if not candidates:
         raise ClipError(f"unknown kind of clip. The kinds are {', '.join(suffixes())}")
@@ -41,4 +49,4 @@ def read(path: Path, character: Character, mapping: Mapping) -> Take | Clip:
         kinds = " or ".join(reader.NAME for reader in candidates)
         raise ClipError(f"it is not a clip of {kinds}: it lacks {', '.join(lacks[reader])}")
     motion: Take | Clip = reader.read(content, character, mapping)
-    return motion
+    return FileMotion(motion, getattr(reader, "IS_FINISHED", False))

@@ -10,18 +10,20 @@ import torch
 
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.formats import checks, skeletons
+from amp_isaac.mocap.formats import skeletons, validation
+from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.formats.root_order import require_order
-from amp_isaac.mocap.options import Mapping
 from amp_isaac.mocap.take import Take
 
 NAME, SUFFIXES, KEYS = "AMP_for_hardware", (".txt", ".json"), ("frames", "frameduration")
 _AXES = {"hip": [1, 0, 0], "thigh": [0, 1, 0], "calf": [0, 1, 0]}
 
 
-def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Take:
-    frames = checks.table_of(content["frames"], {61: "the A1"})
-    loop = checks.choice("LoopMode", content.get("loopmode", "clamp"), "clamp", "wrap") == "wrap"
+def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take:
+    frames = validation.table_of(content["frames"], {61: "the A1"})
+    loop = (
+        validation.choice("LoopMode", content.get("loopmode", "clamp"), "clamp", "wrap") == "wrap"
+    )
     duration, weight = float(content["frameduration"]), content.get("motionweight")
     if not duration > 0 or not (weight is None or 0 < float(weight) < np.inf):
         raise ClipError("its FrameDuration and MotionWeight must be positive")

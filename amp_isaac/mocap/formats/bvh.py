@@ -17,8 +17,8 @@ from amp_isaac import files, rotations
 from amp_isaac.character.kinematics import pose_at_origin
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.formats import checks
-from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.formats import validation
+from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.take import Skeleton, Take, take_of
 from amp_isaac.motion.clip import Clip, check_timing
 
@@ -31,7 +31,7 @@ _CHANNELS = [f"{axis}{kind}" for kind in ("position", "rotation") for axis in "x
 _FILE_AXES = [1, 2, 0]  # of a file that we write: left, up and forward, in centimetres
 
 
-def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Take:
+def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take:
     text = content["text"]
     start, motion = _HIERARCHY.search(text), _MOTION.search(text)
     if start is None or motion is None:
@@ -77,7 +77,7 @@ def _hierarchy(words: Iterator[str]) -> tuple[Skeleton, list[list[str]]]:
             offsets.append([0.0] * 3)
             channels.append([])
             opened.append(len(names) - 1)
-            checks.joint_count(len(names))
+            validation.check_joint_count(len(names))
             if len(opened) > MAX_DEPTH + 1:
                 raise ClipError(f"its joints are nested past the limit of {MAX_DEPTH}")
         elif key == "offset" and len(opened) > 1:
@@ -125,7 +125,7 @@ def _frames(text: str, count: int, width: int) -> np.ndarray:
                     f"values for {width} channels"
                 ) from error
         raise
-    return checks.frames_of("MOTION", values, width, dtype=np.float32)
+    return validation.frames_of("MOTION", values, width, dtype=np.float32)
 
 
 def write(path: Path, clip: Clip, character: Character) -> None:

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.formats import checks, skeletons
+from amp_isaac.mocap.formats import skeletons, validation
+from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.formats.root_order import require_order
-from amp_isaac.mocap.options import Mapping
 from amp_isaac.mocap.take import Take
 
 NAME, SUFFIXES, KEYS = "DeepMimic", (".txt", ".json"), ("frames",)
@@ -37,17 +37,17 @@ _DOG = {
 _LAYOUTS = {44: (skeletons.HUMANOID, _HUMANOID), 84: (skeletons.DOG, _DOG)}
 
 
-def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Take:
-    frames = checks.table_of(content["frames"], {44: "the humanoid", 84: "the dog"})
+def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take:
+    frames = validation.table_of(content["frames"], {44: "the humanoid", 84: "the dog"})
     skeleton, widths = _LAYOUTS[frames.shape[1]]
-    loop = checks.choice("Loop", content.get("loop", "none"), "none", "wrap") == "wrap"
+    loop = validation.choice("Loop", content.get("loop", "none"), "none", "wrap") == "wrap"
     durations = frames[:-1, 0]  # the last frame's own is unused, and often 0
     if durations.min() <= 0:
         raise ClipError(f"frame {durations.argmin()} has a duration of {durations.min()}")
 
     columns = dict(zip(widths, np.split(frames[:, 4:], np.cumsum([*widths.values()])[:-1], 1)))
     balls = [body for body, width in widths.items() if width == 4]
-    quats = checks.joint_quaternions(np.stack([columns[b] for b in balls], 1), "wxyz", mapping)
+    quats = validation.joint_quaternions(np.stack([columns[b] for b in balls], 1), "wxyz", mapping)
     turns = {
         body: Rotation.from_quat(q[:, [1, 2, 3, 0]]) for body, q in zip(balls, quats.swapaxes(0, 1))
     }

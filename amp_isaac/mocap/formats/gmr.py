@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from amp_isaac.character.model import Character
-from amp_isaac.mocap.formats import checks, joint_clips
-from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.formats import joint_clips, validation
+from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.motion.clip import Clip
 
 NAME, SUFFIXES, KEYS = "GMR", (".pkl",), ("fps", "root_pos", "root_rot", "dof_pos")
 
 
-def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Clip:
-    dofs = joint_clips.in_order(checks.table_of(content["dof_pos"]), character, mapping)
-    pos = checks.frames_of("root_pos", content["root_pos"], 3, count=len(dofs))
-    quat = checks.frames_of("root_rot", content["root_rot"], 4, count=len(dofs))
+def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Clip:
+    dofs = joint_clips.in_order(validation.table_of(content["dof_pos"]), character, mapping)
+    pos = validation.frames_of("root_pos", content["root_pos"], 3, count=len(dofs))
+    quat = validation.frames_of("root_rot", content["root_rot"], 4, count=len(dofs))
     fps = float(content["fps"])
     return joint_clips.clip_of(character, mapping, fps, False, pos, quat, "xyzw", dofs)

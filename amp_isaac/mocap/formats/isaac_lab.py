@@ -6,9 +6,9 @@ from typing import Any
 
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.formats import checks, joint_clips, skeletons
+from amp_isaac.mocap.formats import joint_clips, skeletons, validation
+from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.formats.root_order import require_order
-from amp_isaac.mocap.options import Mapping
 from amp_isaac.mocap.take import Take
 from amp_isaac.motion.clip import Clip
 
@@ -21,19 +21,21 @@ _HUMANOID = [
 ]
 
 
-def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Take | Clip:
+def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take | Clip:
     """Of the bodies only the root is read, since some files list only a few."""
     names, bodies = ([str(n).lower() for n in content[key]] for key in ("dof_names", "body_names"))
     is_humanoid = sorted(names) == sorted(_HUMANOID)
     root = "pelvis" if is_humanoid else character.body_names[0]
-    dofs = checks.frames_of("dof_positions", content["dof_positions"], len(names))
+    dofs = validation.frames_of("dof_positions", content["dof_positions"], len(names))
     if not is_humanoid:
         dofs = joint_clips.by_name(dofs, names, character)
     if root.lower() not in bodies:
         raise ClipError(f"its body_names lack the root, {root}")
     fps, index, count = content["fps"].item(), bodies.index(root.lower()), len(dofs)
-    pos = checks.frames_of("body_positions", content["body_positions"], len(bodies), 3, count=count)
-    quat = checks.frames_of(
+    pos = validation.frames_of(
+        "body_positions", content["body_positions"], len(bodies), 3, count=count
+    )
+    quat = validation.frames_of(
         "body_rotations", content["body_rotations"], len(bodies), 4, count=count
     )
     pos, quat = pos[:, index], quat[:, index]

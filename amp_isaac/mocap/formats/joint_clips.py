@@ -12,8 +12,8 @@ from scipy.spatial.transform import Rotation
 from amp_isaac.character.kinematics import body_poses, standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
+from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.formats.root_order import Points, require_order
-from amp_isaac.mocap.options import Mapping
 from amp_isaac.motion.clip import Clip, check_timing
 
 _NOISE = ("q", "qpos", "joint", "dof", "pos", "angle", "rad", "deg")
@@ -39,7 +39,7 @@ def by_name(dofs: np.ndarray, names: Sequence[str], character: Character) -> np.
     return dofs[:, [theirs.index(name) for name in ours]]
 
 
-def in_order(dofs: np.ndarray, character: Character, mapping: Mapping) -> np.ndarray:
+def in_order(dofs: np.ndarray, character: Character, mapping: MappingFile) -> np.ndarray:
     """For columns with no names: in the mapping's order, or else the model's."""
     names = mapping.columns or character.joint_names
     if dofs.shape[1] != len(names):
@@ -60,7 +60,7 @@ def points_of(character: Character, root_pos: np.ndarray, dofs: np.ndarray) -> P
 
 def clip_of(
     character: Character,
-    mapping: Mapping,
+    mapping: MappingFile,
     fps: float,
     loop: bool,
     root_pos: np.ndarray,

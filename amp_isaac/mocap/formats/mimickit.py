@@ -8,8 +8,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from amp_isaac.character.model import Character
-from amp_isaac.mocap.formats import checks, joint_clips, skeletons
-from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.formats import joint_clips, skeletons, validation
+from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.retarget.hinges import stacked_angles
 from amp_isaac.mocap.take import Take
 from amp_isaac.motion.clip import Clip
@@ -17,11 +17,11 @@ from amp_isaac.motion.clip import Clip
 NAME, SUFFIXES, KEYS = "MimicKit", (".pkl",), ("loop_mode", "fps", "frames")
 
 
-def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Take | Clip:
-    frames = checks.table_of(content["frames"])
+def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take | Clip:
+    frames = validation.table_of(content["frames"])
     fps, loop = (
         float(content["fps"]),
-        checks.choice("loop_mode", content["loop_mode"], "0", "1") == "1",
+        validation.choice("loop_mode", content["loop_mode"], "0", "1") == "1",
     )
     pos, spin, dofs = np.split(frames, [3, 6], 1)
     balls = [j for j in map(character.joints_of, range(len(character.body_names))) if len(j) == 3]

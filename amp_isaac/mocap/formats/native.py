@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,18 @@ from amp_isaac.character.limbs import limbs_of
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.formats import joint_clips
-from amp_isaac.mocap.formats.checks import frames_of
-from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.formats.mapping import MappingFile
+from amp_isaac.mocap.formats.validation import frames_of
 from amp_isaac.mocap.take import Take, take_of_limbs
 from amp_isaac.motion.clip import Clip
 
 NAME, SUFFIXES = "amp_isaac", (".npz",)
 KEYS = ("version", "character", "fps", "loop", "joint_names", "root_pos", "root_quat", "joint_pos")
+IS_FINISHED = True
 VERSION = 1
 
 
-def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Take | Clip:
+def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take | Clip:
     """A clip that was made for a bundled character serves any other."""
     if content["version"].item() != VERSION:
         raise ClipError(
@@ -40,17 +40,10 @@ def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Tak
     pos = frames_of("root_pos", content["root_pos"], 3)
     quat = frames_of("root_quat", content["root_quat"], 4, count=len(pos))
     dofs = frames_of("joint_pos", content["joint_pos"], len(names), count=len(pos))
-    fps, loop, dofs = (
-        content["fps"].item(),
-        content["loop"].item(),
-        joint_clips.by_name(dofs, names, owner),
-    )
+    fps, loop = content["fps"].item(), content["loop"].item()
+    dofs = joint_clips.by_name(dofs, names, owner)
     clip = joint_clips.clip_of(owner, mapping, fps, loop, pos, quat, "wxyz", dofs)
-    return (
-        replace(clip, name=NAME)
-        if owner is character
-        else take_of_limbs(clip, owner, limbs_of(owner))
-    )
+    return clip if owner is character else take_of_limbs(clip, owner, limbs_of(owner))
 
 
 def write(path: Path, clip: Clip, character: Character) -> None:

@@ -14,9 +14,9 @@ from scipy.spatial.transform import Rotation
 from amp_isaac.character.kinematics import standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.formats import checks, joint_clips
+from amp_isaac.mocap.formats import joint_clips, validation
+from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.formats.root_order import likeliest_order
-from amp_isaac.mocap.options import Mapping
 from amp_isaac.motion.clip import Clip
 
 NAME, SUFFIXES, KEYS = "a robot's table", (".csv",), ("text",)
@@ -25,7 +25,7 @@ _FPS = 30.0
 _MAX_TITLE_LINES = 20
 
 
-def read(content: dict[str, Any], character: Character, mapping: Mapping) -> Clip:
+def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Clip:
     header, table = _parse(content["text"])
     fps = mapping.fps
     while _is_counter(header, table):
@@ -128,7 +128,7 @@ def _parse(text: str) -> tuple[list[str], np.ndarray]:
         )
     if len(header) > 6 and len(header) != len(rows[0]):
         raise ClipError(f"its header has {len(header)} names, and a row has {len(rows[0])} values")
-    return header if len(header) > 6 else [], checks.table_of(rows)
+    return header if len(header) > 6 else [], validation.table_of(rows)
 
 
 def _is_number(cell: str) -> bool:
@@ -150,7 +150,7 @@ def _rate(times: np.ndarray, is_time: bool) -> float | None:
 
 
 def _joints(
-    dofs: np.ndarray, names: list[str], character: Character, mapping: Mapping
+    dofs: np.ndarray, names: list[str], character: Character, mapping: MappingFile
 ) -> np.ndarray:
     """By the header, unless there is none or it only numbers them."""
     is_numbered = len({re.sub(r"\d", "", name) for name in names}) <= 1

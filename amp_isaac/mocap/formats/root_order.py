@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from amp_isaac import rotations
-from amp_isaac.mocap.formats.checks import OTHER_ORDER, as_wxyz, wrong_order
-from amp_isaac.mocap.options import Mapping
-from amp_isaac.mocap.repair.feet import support_velocity
+from amp_isaac.mocap.formats.mapping import MappingFile
+from amp_isaac.mocap.formats.validation import OTHER_ORDER, as_wxyz, wrong_order
+from amp_isaac.mocap.support import speed_span, support_velocity
 from amp_isaac.mocap.take import Take
 
 Points = Callable[[np.ndarray], Tensor]  # the root's wxyz to points [frames, points, 3] of the body
@@ -30,7 +30,7 @@ def likeliest_order(
 
 
 def require_order(
-    quats: np.ndarray, order: str, mapping: Mapping, points: Points, fps: float, up: str = "z"
+    quats: np.ndarray, order: str, mapping: MappingFile, points: Points, fps: float, up: str = "z"
 ) -> np.ndarray:
     """The quaternions as wxyz, from the mapping's order, or else from the format's if it fits."""
     if not mapping.quaternion and likeliest_order(quats, order, points, fps, up) != order:
@@ -38,7 +38,7 @@ def require_order(
     return as_wxyz("the root's rotation", quats, mapping.quaternion or order)
 
 
-def require_upright(take: Take, order: str, mapping: Mapping) -> Take:
+def require_upright(take: Take, order: str, mapping: MappingFile) -> Take:
     """For a take that is already built, from a root whose quaternions were read in `order`."""
     root, written = take.quat[:, :1], take.quat[:, 0, ["wxyz".index(part) for part in order]]
     local = rotations.rotate(rotations.inverse(root), take.pos - take.pos[:, :1])
@@ -53,8 +53,8 @@ def require_upright(take: Take, order: str, mapping: Mapping) -> Take:
 def _implausibility(quats: np.ndarray, points: Points, fps: float, up: str) -> float:
     """Tilt, and the lowest point's speed and distance from the floor."""
     level = ["wxyz".index(axis) for axis in "xyz" if axis != up]
-    pos, step = points(quats), max(1, min(round(fps / 30), len(quats) - 1))
+    pos = points(quats)
     tilt = np.arccos((1 - 2 * np.square(quats[:, level]).sum(-1)).clip(-1, 1)).mean()
     lowest = pos[..., 2].amin(-1)
-    slip = support_velocity(pos, step, fps).norm(dim=-1).quantile(0.3)
+    slip = support_velocity(pos, speed_span(fps, len(quats)), fps).norm(dim=-1).quantile(0.3)
     return float(tilt / 2 + slip + lowest.median().abs() + 2 * lowest.std())

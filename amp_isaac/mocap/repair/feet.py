@@ -13,7 +13,8 @@ from amp_isaac import rotations
 from amp_isaac.character import ik
 from amp_isaac.character.kinematics import body_poses, pose_at_origin, standing_height
 from amp_isaac.character.model import Character
-from amp_isaac.mocap.repair.smoothing import smoothed
+from amp_isaac.mocap.smoothing import smoothed
+from amp_isaac.mocap.support import speed_span
 from amp_isaac.motion.clip import Clip
 
 _Z = torch.tensor([0.0, 0.0, 1.0])
@@ -88,12 +89,6 @@ def feet_of(character: Character) -> list[Foot]:
     return [Foot(character, body) for body in bodies if (character.ball_body == body).any()]
 
 
-def support_velocity(points: Tensor, step: int, fps: float) -> Tensor:
-    """Horizontal, [frames - step, 2]: of whichever of `points` [frames, n, 3] is lowest."""
-    lowest = (points[step:, :, 2] + points[:-step, :, 2]).argmin(-1)
-    return (points[step:] - points[:-step])[torch.arange(len(lowest)), lowest, :2] * fps / step
-
-
 def pin_feet(clip: Clip, captured: Clip, character: Character) -> Clip:
     """The legs and the root make up for what the feet are moved by.
 
@@ -138,7 +133,7 @@ def _pin(clip: Clip, character: Character, known: list[Tensor]) -> Clip:
 
 def _still(points: Tensor, is_low: Tensor, fps: float) -> Tensor:
     """Speed is taken across 1/30 s, which evens out a fast capture's noise."""
-    span = max(1, min(round(fps / 30), len(points) - 1))
+    span = speed_span(fps, len(points))
     slow = (points[span:] - points[:-span]).norm(dim=-1) * fps / span < _SPEED
     slow = slow & is_low[span:] & is_low[:-span]
     mask = torch.zeros(len(points), dtype=torch.bool)

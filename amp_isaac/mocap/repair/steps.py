@@ -13,7 +13,8 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms, body_poses, standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.repair.feet import pin_feet, support_velocity
+from amp_isaac.mocap.repair.feet import pin_feet
+from amp_isaac.mocap.support import speed_span, support_velocity
 from amp_isaac.motion.clip import Clip
 
 _log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ def restore_travel(clip: Clip, character: Character) -> Clip:
     points = ball_bottoms(
         character, *body_poses(character, clip.root_pos, clip.root_quat, clip.joint_pos)
     )
-    step = max(1, min(round(clip.fps / 30), len(points) - 1))
+    step = speed_span(clip.fps, len(points))
     heights = points[step:, :, 2].amin(-1)
     support = support_velocity(points, step, clip.fps)[heights <= heights.median()]
     slip, drift = float(support.norm(dim=-1).quantile(0.25)), support.median(0).values

@@ -16,7 +16,7 @@ from torch.nn.functional import normalize
 
 from amp_isaac.character.limbs import LIMB_PARTS
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.options import AXES, Mapping
+from amp_isaac.mocap.formats.mapping import AXES, MappingFile
 from amp_isaac.mocap.take import Take
 
 _ENDS = {"hand": "hand|wrist|front.*(foot|paw|hoof)", "foot": "foot|ankle|paw|hoof"}
@@ -42,7 +42,7 @@ class Anatomy:
     head: int | None
 
 
-def find_anatomy(take: Take, mapping: Mapping) -> Anatomy:
+def find_anatomy(take: Take, mapping: MappingFile) -> Anatomy:
     names = [name.lower() for name in take.skeleton.names]
     given = {part: _joint(names, name) for part, name in mapping.joints.items()}
     limbs = {}
@@ -155,7 +155,7 @@ def rest_up(take: Take, anatomy: Anatomy) -> Tensor | None:
     return axis if axis.abs().sum() == 1 and (spans @ axis).min() > 0.8 else None
 
 
-def up_axis(take: Take, anatomy: Anatomy, mapping: Mapping) -> Tensor:
+def up_axis(take: Take, anatomy: Anatomy, mapping: MappingFile) -> Tensor:
     """Along it the hips are above the feet, and the lowest joint stays at a floor near zero."""
     axes = dict(zip(AXES, torch.cat([torch.eye(3), -torch.eye(3)])))
     if mapping.up or take.is_z_up:

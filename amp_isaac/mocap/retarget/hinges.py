@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from amp_isaac.character.model import Character
-from amp_isaac.mocap.repair.smoothing import spread_jumps
+from amp_isaac.mocap.smoothing import spread_jumps
 
 _WINDINGS = 2 * np.pi * np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 _CANDIDATES = 4

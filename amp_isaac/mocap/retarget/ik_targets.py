@@ -16,9 +16,9 @@ from amp_isaac.character.kinematics import pose_at_origin, standing_height
 from amp_isaac.character.limbs import Limb, limbs_of
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.options import Mapping
-from amp_isaac.mocap.repair.smoothing import smoothed
+from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.retarget.anatomy import Anatomy, Bones, rest_up
+from amp_isaac.mocap.smoothing import smoothed
 from amp_isaac.mocap.take import Take
 
 _X, _Y, _Z = torch.eye(3)
@@ -29,7 +29,7 @@ class Goals:
     """`goals` are for the IK solver, which starts from `root_pos` and `root_quat`."""
 
     def __init__(
-        self, take: Take, anatomy: Anatomy, character: Character, mapping: Mapping
+        self, take: Take, anatomy: Anatomy, character: Character, mapping: MappingFile
     ) -> None:
         """The take has z up."""
         self._take, self._anatomy, self._character = take, anatomy, character

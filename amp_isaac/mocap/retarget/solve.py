@@ -15,11 +15,11 @@ from amp_isaac import rotations
 from amp_isaac.character import ik
 from amp_isaac.character.kinematics import pose_at_origin
 from amp_isaac.character.model import Character
-from amp_isaac.mocap.options import AXES, Mapping
-from amp_isaac.mocap.repair.smoothing import smoothed, spread_jumps
+from amp_isaac.mocap.formats.mapping import AXES, MappingFile
 from amp_isaac.mocap.retarget import hinges
 from amp_isaac.mocap.retarget.anatomy import find_anatomy, up_axis
 from amp_isaac.mocap.retarget.ik_targets import Goals
+from amp_isaac.mocap.smoothing import smoothed, spread_jumps
 from amp_isaac.mocap.take import Take
 from amp_isaac.motion.clip import Clip
 
@@ -36,7 +36,7 @@ class Retargeted:
     parents: Sequence[int]
 
 
-def retarget(take: Take, name: str, character: Character, mapping: Mapping) -> Retargeted:
+def retarget(take: Take, name: str, character: Character, mapping: MappingFile) -> Retargeted:
     own = None if mapping.joints else _own_skeleton(take, character, mapping)
     if own is not None:
         take, joints = own
@@ -78,7 +78,7 @@ def _turned(take: Take, turn: Tensor, scale: float = 1.0) -> Take:
 
 
 def _own_skeleton(
-    take: Take, character: Character, mapping: Mapping
+    take: Take, character: Character, mapping: MappingFile
 ) -> tuple[Take, dict[int, int]] | None:
     """If it has the character's bodies and zero pose: in our axes, and its joint for each body."""
     names = ["_".join(name.lower().split()) for name in take.skeleton.names]

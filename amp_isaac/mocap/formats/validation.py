@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.options import Mapping
+from amp_isaac.mocap.formats.mapping import MappingFile
 
 MAX_JOINTS = 1000
 OTHER_ORDER = {"wxyz": "xyzw", "xyzw": "wxyz"}
@@ -48,7 +48,7 @@ def choice(key: str, value: object, *valid: str) -> str:
     return str(value).lower()
 
 
-def joint_count(count: int) -> None:
+def check_joint_count(count: int) -> None:
     if count > MAX_JOINTS:
         raise ClipError(f"its skeleton is past the limit of {MAX_JOINTS} joints")
 
@@ -62,7 +62,7 @@ def as_wxyz(name: str, quats: np.ndarray, order: str) -> np.ndarray:
     return quats[..., [order.index(part) for part in "wxyz"]] / length
 
 
-def joint_quaternions(quats: np.ndarray, order: str, mapping: Mapping) -> np.ndarray:
+def joint_quaternions(quats: np.ndarray, order: str, mapping: MappingFile) -> np.ndarray:
     """[frames, joints, 4] as wxyz. Most joints turn little, so w is their largest part."""
     read = as_wxyz("a rotation", quats, mapping.quaternion or order)
     other = as_wxyz("a rotation", quats, OTHER_ORDER[order])
