@@ -88,3 +88,21 @@ def test_a_faulty_character_file_is_explained(tmp_path, file, old, new, message)
     (folder / file).write_text((folder / file).read_text().replace(old, new))
     with pytest.raises(CharacterError, match=message):
         load_character(str(folder / "humanoid.yaml"))
+
+
+def with_control_hz(folder, value):
+    path = shutil.copytree(files.CHARACTERS, folder / "mine") / "humanoid.yaml"
+    path.write_text(f"{path.read_text()}control_hz: {value}\n")
+    return str(path)
+
+
+@pytest.mark.parametrize("rate", [5, 50, 1000])
+def test_a_character_file_may_give_a_control_rate(tmp_path, humanoid, rate):
+    assert humanoid.source.control_hz is None
+    assert load_character(with_control_hz(tmp_path, rate)).damped(2).source.control_hz == rate
+
+
+@pytest.mark.parametrize("value", ["4", "1001", "0", "62.5", "true", "fast", "[50]", ".nan"])
+def test_an_impossible_control_rate_is_explained(tmp_path, value):
+    with pytest.raises(CharacterError, match=r"control_hz is .* whole number from 5 to 1000"):
+        load_character(with_control_hz(tmp_path, value))

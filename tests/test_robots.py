@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 from helpers import ROOT, make_engine, read_clip
 from motion_files import poses, write
 from scipy.spatial import ConvexHull
@@ -247,3 +248,72 @@ def test_an_unusable_model_is_explained_and_nothing_is_written(urdf, refusal, ol
 
 def test_an_edited_character_file_is_not_replaced(pup, urdf, refusal):
     assert "--force" in refusal("character", "new", urdf, "-o", "pup.yaml")
+
+
+EDITS = {
+    "drives": {
+        "lf_*": {"stiffness": 40.1234567, "damping": 1e-05, "torque_limit": 20},
+        "[lr][fh]_*": {"stiffness": 25, "damping": 0.5, "torque_limit": 23.7},
+    },
+    "roles": {"foot": [f"{leg}_calf" for leg in LEGS], "head": ["trunk"]},
+    "standing": {f"{leg}_calf_joint": -1.23456 for leg in LEGS},
+    "mirror": [["lf_hip_joint", "rf_hip_joint"]],
+    "control_hz": 50,
+}
+
+
+def edit_pup():
+    text = "# Mine.\n" + yaml.safe_dump({"model": "pup.model.xml", **EDITS}, sort_keys=False)
+    Path("pup.yaml").write_text(text)
+    return text
+
+
+def test_force_changes_nothing_if_nothing_changed(pup, urdf, cli):
+    before = {path: path.read_bytes() for path in Path().glob("pup.*")}
+    assert "Kept" not in cli("character", "new", urdf, "-o", "pup.yaml", "--force").err
+    assert {path: path.read_bytes() for path in Path().glob("pup.*")} == before
+
+
+def test_force_takes_the_new_model_and_keeps_every_edit(pup, urdf, cli):
+    text = edit_pup()
+    urdf.write_text(urdf.read_text().replace('<mass value="6"/>', '<mass value="9"/>'))
+    said = cli("character", "new", urdf, "-o", "pup.yaml", "--force").err
+    assert "Kept from pup.yaml: roles, drives, standing, mirror, control_hz" in said
+    assert Path("pup.yaml").read_text() == text
+    assert load_character("pup.yaml").body_mass[0] == 9
+
+
+def test_force_fills_in_new_joints_and_names_what_is_gone(pup, urdf, cli):
+    text = edit_pup()
+    renamed = urdf.read_text().replace("lh_calf", "left_shin").replace("rh_calf", "right_shin")
+    urdf.write_text(renamed)
+    said = cli("character", "new", urdf, "-o", "pup.yaml", "--force").err
+    made = load_character("pup.yaml")
+    assert list(made.source.drives.items())[:2] == list(EDITS["drives"].items())
+    assert made.torque_limit[made.joint_names.index("left_shin_joint")] == 33
+    assert made.source.roles == {"head": ["trunk"], "foot": pup.source.roles["foot"]}
+    assert made.source.standing["lf_calf_joint"] == -1.23456
+    assert made.source.standing["left_shin_joint"] == pup.source.standing["lh_calf_joint"]
+    assert "lf_thigh_joint" not in made.source.standing
+    assert made.source.mirror == [*EDITS["mirror"], ["left_shin_joint", "right_shin_joint"]]
+    assert made.source.control_hz == 50
+    assert "role foot, standing lh_calf_joint" in said
+    assert Path("pup.yaml.1").read_text() == text
+
+
+def test_force_keeps_the_edits_of_a_file_whose_model_is_gone(pup, urdf, cli):
+    text = edit_pup()
+    Path("pup.model.xml").unlink()
+    cli("character", "new", urdf, "-o", "pup.yaml", "--force")
+    assert Path("pup.yaml").read_text() == text
+
+
+@pytest.mark.parametrize("name", ["pup.yaml", "pup.model.xml"])
+def test_force_backs_up_what_it_cannot_carry_over(pup, urdf, cli, name):
+    original = Path(name).read_text()
+    for number in (1, 2):
+        Path(name).write_text(f"{original}<!-- edit {number} -->")
+        assert f"{name}.{number}" in cli("character", "new", urdf, "-o", "pup.yaml", "--force").err
+    assert Path(name).read_text() == original
+    for number in (1, 2):
+        assert Path(f"{name}.{number}").read_text() == f"{original}<!-- edit {number} -->"

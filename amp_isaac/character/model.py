@@ -20,7 +20,9 @@ from amp_isaac import files
 from amp_isaac.character.links import links_of
 from amp_isaac.errors import CharacterError, one_line
 
-_KEYS = {"model", "roles", "drives"}
+MIN_CONTROL_HZ, MAX_CONTROL_HZ = 5, 1000
+_REQUIRED_KEYS = {"model", "roles", "drives"}
+_OPTIONAL_KEYS = {"standing", "mirror", "control_hz"}
 _DRIVE_KEYS = ("stiffness", "damping", "torque_limit")
 _BOX_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 _RIMS = np.array([[np.cos(a), np.sin(a), z] for a in np.arange(8) * np.pi / 4 for z in (-1, 1)])
@@ -36,6 +38,7 @@ class CharacterSource:
     drives: dict[str, dict[str, float]]
     standing: dict[str, float] = field(default_factory=dict)
     mirror: list[list[str]] = field(default_factory=list)
+    control_hz: int | None = None
 
 
 def _tensor(values: ArrayLike) -> Tensor:
@@ -137,13 +140,27 @@ def load_character(name_or_path: str) -> Character:
             f"character {name_or_path!r} is neither a .yaml file nor one of: {', '.join(known)}. "
             "`amp-isaac character new` makes one from an MJCF or URDF"
         )
+    source, model_file = read_character_file(path)
+    try:
+        mjcf = model_file.read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise _unusable(path, error) from error
+    return Character(replace(source, mjcf=mjcf))
+
+
+def read_character_file(path: Path) -> tuple[CharacterSource, Path]:
+    """Parse a character file without opening its model.
+
+    Returns the source, whose `mjcf` is still empty, and the path of the model.
+    """
     try:
         fields: dict[str, Any] = yaml.safe_load(path.read_bytes())
-        if not isinstance(fields, dict) or set(fields) - {"standing", "mirror"} != _KEYS:
+        if not isinstance(fields, dict) or set(fields) - _OPTIONAL_KEYS != _REQUIRED_KEYS:
             raise CharacterError(
-                f"{path}: the keys must be model, roles, drives, and maybe standing and mirror"
+                f"{path}: the keys must be model, roles, drives, "
+                "and maybe standing, mirror and control_hz"
             )
-        mjcf = (path.parent / fields["model"]).read_text(encoding="utf-8-sig")
+        model_file = path.parent / fields["model"]
         roles = {str(role): list(names) for role, names in fields["roles"].items()}
         drives = {
             str(pattern): {key: float(value) for key, value in drive.items()}
@@ -152,8 +169,18 @@ def load_character(name_or_path: str) -> Character:
         standing = {str(k): float(v) for k, v in (fields.get("standing") or {}).items()}
         mirror = [[str(left), str(right)] for left, right in fields.get("mirror") or []]
     except (OSError, yaml.YAMLError, AttributeError, TypeError, ValueError) as error:
-        raise CharacterError(f"{path}: not a usable character file: {one_line(error)}") from error
-    return Character(CharacterSource(path.stem, mjcf, roles, drives, standing, mirror))
+        raise _unusable(path, error) from error
+    rate = fields.get("control_hz")
+    if rate is not None and not (type(rate) is int and MIN_CONTROL_HZ <= rate <= MAX_CONTROL_HZ):
+        raise CharacterError(
+            f"{path}: control_hz is {rate!r}, and must be a whole number "
+            f"from {MIN_CONTROL_HZ} to {MAX_CONTROL_HZ}"
+        )
+    return CharacterSource(path.stem, "", roles, drives, standing, mirror, rate), model_file
+
+
+def _unusable(path: Path, error: Exception) -> CharacterError:
+    return CharacterError(f"{path}: not a usable character file: {one_line(error)}")
 
 
 def compile_model(source: CharacterSource) -> mujoco.MjModel:

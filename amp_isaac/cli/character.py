@@ -7,12 +7,13 @@ import os
 import shlex
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from amp_isaac.character.importer import conversion, survey, writing
+from amp_isaac.character.importer import conversion, edits, survey, writing
 from amp_isaac.character.kinematics import standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.cli.outputs import new_output, refuse_to_replace
@@ -24,7 +25,8 @@ _log = logging.getLogger(__name__)
 def new(options: Namespace) -> None:
     if sys.version_info < (3, 11):
         raise CharacterError("`character new` needs Python 3.11 or later. Its files load on 3.8")
-    model, path = Path(os.path.expanduser(options.model)), new_output(options, (".yaml", ".yml"))
+    model = Path(os.path.expanduser(options.model))
+    path = new_output(options, (".yaml", ".yml"))
     converted = writing.model_path(path)
     require(
         converted.resolve() != model.resolve(), "--output", path, "a name that spares the model"
@@ -35,12 +37,22 @@ def new(options: Namespace) -> None:
     upright = Rotation.from_matrix(np.stack([forward, np.cross(up, forward), up]))
     mjcf, limits, stances = conversion.convert(model, upright)
     source = survey.survey(path.stem, mjcf, limits, stances[0] if stances else None)
+    source = replace(source, drives=writing.drives_by_pattern(source))
     character = Character(source)
     if options.forward is None and survey.faces_backward(character):
         raise CharacterError(
             f"{model}: it seems to face -x. Give --forward=-x, or else --forward=x"
         )
-    writing.write_character(path, source)
+    if path.exists():
+        source = edits.keep_edits(path, character)
+        if source.standing != character.source.standing:
+            # The pairs of bodies that must not collide depend on the standing pose.
+            source = replace(
+                source, mjcf=survey.survey(path.stem, mjcf, limits, source.standing).mjcf
+            )
+        character = Character(source)
+    for replaced, backup in writing.write_character(path, source):
+        _log.warning("The previous %s, with any edits of yours, is now %s.", replaced, backup)
 
     mass, joints = float(character.body_mass.sum()), character.joint_names
     _log.info(

@@ -4,32 +4,73 @@ from __future__ import annotations
 
 import glob
 import json
-from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from itertools import count, takewhile
 from pathlib import Path
 
 from amp_isaac import files
-from amp_isaac.character.model import CharacterSource
+from amp_isaac.character.model import CharacterSource, read_character_file
+from amp_isaac.errors import CharacterError
 
 
 def model_path(path: Path) -> Path:
     return path.with_suffix(".model.xml")
 
 
-def write_character(path: Path, source: CharacterSource) -> None:
+def write_character(path: Path, source: CharacterSource) -> list[tuple[Path, Path]]:
+    """Write the character file and its model, and return each replaced file with its backup.
+
+    A file that already says the same is not touched, so a character file keeps its comments.
+    """
+    texts = {model_path(path): source.mjcf}
+    if not _already_says(path, source):
+        texts[path] = _file_text(path, source)
+    contents = {target: text.encode("utf-8") for target, text in texts.items()}
+    changed = [t for t in contents if not t.exists() or t.read_bytes() != contents[t]]
+    backups = _back_up([target for target in changed if target.exists()])
+    for target in changed:
+        with files.atomic_write(target) as scratch:
+            scratch.write_bytes(contents[target])
+    return backups
+
+
+def _already_says(path: Path, source: CharacterSource) -> bool:
+    try:
+        existing, model_file = read_character_file(path)
+    except CharacterError:
+        return False
+    return model_file == model_path(path) and replace(existing, mjcf=source.mjcf) == source
+
+
+def _back_up(paths: list[Path]) -> list[tuple[Path, Path]]:
+    """Copy each file to `NAME.1`, or the next number that is free for all of them."""
+    for number in count(1):
+        backups = [(path, path.with_name(f"{path.name}.{number}")) for path in paths]
+        if not any(backup.exists() for _, backup in backups):
+            break
+    for path, backup in backups:
+        with files.atomic_write(backup) as scratch:
+            scratch.write_bytes(path.read_bytes())
+    return backups
+
+
+def _file_text(path: Path, source: CharacterSource) -> str:
     lines = [
         "# The robot as one MJCF file with a free base, relative to this one.",
         f"model: {_text(model_path(path).name)}",
         "",
         "# Bodies by role. Feet may touch the ground. The discriminator sees hands and feet.",
-        "roles:",
-        *(f"  {role}: {_text(bodies)}" for role, bodies in source.roles.items()),
+        "roles:" if source.roles else "roles: {}",
+        *(
+            f"  {role if role.isalpha() else _text(role)}: {_text(bodies)}"
+            for role, bodies in source.roles.items()
+        ),
         "",
         "# PD drives, by joint name pattern: N m/rad, N m s/rad and N m. The first match counts.",
         "# The gains follow from the inertias. For a real robot, put in those of its controller.",
         "drives:",
-        *_drive_lines(source),
+        *(_drive_line(pattern, drive) for pattern, drive in source.drives.items()),
         "",
         "# Joint angles, in radians, with the feet flat on the ground. Others are as in the model.",
         "standing:" if source.standing else "standing: {}",
@@ -38,10 +79,11 @@ def write_character(path: Path, source: CharacterSource) -> None:
         "# Joints that swap in a mirrored clip.",
         "mirror:",
         *(f"  - {_text(pair)}" for pair in source.mirror),
+        "",
+        "# Control steps in a second, for runs that do not set their own rate.",
+        f"control_hz: {source.control_hz}" if source.control_hz else "# control_hz: 50",
     ]
-    for target, text in ((model_path(path), source.mjcf), (path, "\n".join(lines) + "\n")):
-        with files.atomic_write(target) as scratch:
-            scratch.write_text(text, "utf-8")
+    return "\n".join(lines) + "\n"
 
 
 def _text(value: object) -> str:
@@ -53,8 +95,17 @@ def _shared_start(first: str, second: str) -> str:
     return "".join(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second)))
 
 
-def _drive_lines(source: CharacterSource) -> Iterator[str]:
-    """One line serves a left and a right joint if a pattern matches just those two."""
+def _drive_line(pattern: str, drive: dict[str, float]) -> str:
+    """Format a drive with every digit of its values, since they may be the user's."""
+    values = (f"{key}: {int(value) if value % 1 == 0 else value}" for key, value in drive.items())
+    return f"  {_text(pattern)}: {{{', '.join(values)}}}"
+
+
+def drives_by_pattern(source: CharacterSource) -> dict[str, dict[str, float]]:
+    """Turn drives by joint name into drives by name pattern.
+
+    A left and a right joint with equal drives share a pattern, if one matches just those two.
+    """
     patterns = {joint: glob.escape(joint) for joint in source.drives}
     for left, right in source.mirror:
         head = _shared_start(left, right)
@@ -65,6 +116,4 @@ def _drive_lines(source: CharacterSource) -> Iterator[str]:
         matches = {joint for joint in source.drives if fnmatchcase(joint, pattern)}
         if matches == {left, right} and source.drives[left] == source.drives[right]:
             patterns[left] = patterns[right] = pattern
-    for pattern, joint in {pattern: joint for joint, pattern in patterns.items()}.items():
-        values = ", ".join(f"{key}: {value:g}" for key, value in source.drives[joint].items())
-        yield f"  {_text(pattern)}: {{{values}}}"
+    return {pattern: source.drives[joint] for joint, pattern in patterns.items()}

@@ -1,0 +1,90 @@
+"""Carries the settings of an existing character file over to a new version of its model.
+
+A file does not show which of its values the user edited, so every value is kept that still applies.
+"""
+
+from __future__ import annotations
+
+import logging
+from fnmatch import fnmatchcase
+from pathlib import Path
+from xml.etree import ElementTree
+
+from amp_isaac.character.model import Character, CharacterSource, read_character_file
+from amp_isaac.errors import CharacterError
+
+_log = logging.getLogger(__name__)
+
+
+def keep_edits(path: Path, surveyed: Character) -> CharacterSource:
+    """Merge the character file at `path` with what was just worked out from the model.
+
+    The file wins wherever the joints and bodies that it names still exist. The survey fills in
+    the rest: parts that are new to the model, and roles whose bodies are gone.
+    """
+    fresh = surveyed.source
+    try:
+        old, old_model = read_character_file(path)
+    except CharacterError as error:
+        _log.warning("%s. None of its settings could be carried over.", error)
+        return fresh
+    joints, bodies = set(surveyed.joint_names), set(surveyed.body_names)
+    new_joints = _new_names(joints, old_model, "joint")
+    new_bodies = _new_names(bodies, old_model, "body")
+
+    # The first matching pattern counts, so the survey's go last.
+    drives = {k: v for k, v in old.drives.items() if _matches(k, joints)}
+    undriven = joints.difference(*(_matches(pattern, joints) for pattern in drives))
+    drives.update({k: v for k, v in fresh.drives.items() if _matches(k, undriven)})
+
+    roles = {role: names for role, names in old.roles.items() if set(names) <= bodies}
+    for role, names in fresh.roles.items():
+        if role in old.roles or set(names) <= new_bodies:
+            roles.setdefault(role, names)
+
+    standing = {joint: angle for joint, angle in fresh.standing.items() if joint in new_joints}
+    standing.update({joint: angle for joint, angle in old.standing.items() if joint in joints})
+
+    mirror = [pair for pair in old.mirror if set(pair) <= joints]
+    unpaired = joints.difference(*mirror)
+    mirror += [pair for pair in fresh.mirror if set(pair) <= unpaired and set(pair) & new_joints]
+
+    merged = CharacterSource(
+        fresh.name, fresh.mjcf, roles, drives, standing, mirror, old.control_hz
+    )
+    _report(path, old, fresh, merged)
+    return merged
+
+
+def _matches(pattern: str, joints: set[str]) -> set[str]:
+    return {joint for joint in joints if fnmatchcase(joint, pattern)}
+
+
+def _new_names(names: set[str], old_model: Path, tag: str) -> set[str]:
+    """Return the names that the old model lacks, or none if it cannot be read."""
+    try:
+        elements = ElementTree.parse(old_model).iter(tag)
+    except (OSError, ElementTree.ParseError):
+        return set()
+    return names - {element.get("name", "") for element in elements}
+
+
+def _report(
+    path: Path, old: CharacterSource, fresh: CharacterSource, merged: CharacterSource
+) -> None:
+    """Say what was kept in place of the survey's values, and what no longer applies."""
+    kept = [key for key, value in vars(merged).items() if value != getattr(fresh, key)]
+    if kept:
+        _log.info(
+            "Kept from %s: %s. To work them out from the model again, remove that file first.",
+            path,
+            ", ".join(kept),
+        )
+    dropped = [
+        *(f"drive {pattern}" for pattern in old.drives if pattern not in merged.drives),
+        *(f"role {role}" for role, names in old.roles.items() if merged.roles.get(role) != names),
+        *(f"standing {joint}" for joint in old.standing if joint not in merged.standing),
+        *(f"mirror {'/'.join(pair)}" for pair in old.mirror if pair not in merged.mirror),
+    ]
+    if dropped:
+        _log.warning("Not kept, since the model lacks their parts: %s.", ", ".join(dropped))
