@@ -15,6 +15,8 @@ from amp_isaac.character.model import Character
 
 
 class BatchPoses:
+    """Forward kinematics of one character, prepared once and then called on batches of poses."""
+
     def __init__(self, character: Character) -> None:
         links, units = character.links, torch.eye(4)
         self._links, self._rest = links, character.joint_rest
@@ -45,7 +47,7 @@ class BatchPoses:
     def __call__(
         self, root_pos: Tensor, root_quat: Tensor, joint_pos: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """World positions [batch, bodies, 3] and rotations [batch, bodies, 4]."""
+        """Return world positions [batch, bodies, 3] and rotations [batch, bodies, 4]."""
         batch = len(root_pos)
         halves = (joint_pos - self._rest).T.contiguous().index_select(0, self._links.joint)
         halves *= self._hinged

@@ -18,10 +18,12 @@ from amp_isaac.character.model import Character
 
 _CHUNK = 1024  # frames at a time, which bounds the memory
 _LEAST_DAMPING = 1e-3
-_SETTLED = 1e-3  # radians or metres in a step
+_SETTLED = 1e-3  # radians or metres: a frame whose step is smaller is done
 
 
 class Pose(NamedTuple):
+    """A character's generalised coordinates in each frame."""
+
     root_pos: Tensor  # [frames, 3]
     root_quat: Tensor  # [frames, 4]
     joint_pos: Tensor  # [frames, joints]
@@ -35,13 +37,17 @@ class Point:
     offset: Tensor  # [3], in the body's frame
 
     def at(self, body_pos: Tensor, body_quat: Tensor) -> Tensor:
+        """Return the point's world position [..., 3], given the poses of all bodies."""
         turned = rotations.rotate(body_quat[..., self.body, :], self.offset)
         return body_pos[..., self.body, :] + turned
 
 
 @dataclass(frozen=True)
 class Goal:
-    """A weighted sum of points should equal `target`: one point's position, or a vector of two."""
+    """One least-squares objective: a weighted sum of points should equal `target`.
+
+    One point makes it a position. Two, with opposite signs, make it the vector between them.
+    """
 
     terms: Sequence[tuple[float, Point]]
     target: Tensor  # [frames, 3]
@@ -49,25 +55,33 @@ class Goal:
 
 
 def position(point: Point, target: Tensor, weight: float) -> Goal:
+    """Make the goal that a point is at `target` [frames, 3]."""
     return Goal([(1.0, point)], target, weight)
 
 
 def direction(body: int, axis: Tensor, target: Tensor, weight: float) -> Goal:
-    """`axis`, a unit vector in the body's frame, should point along `target`."""
+    """Make the goal that `axis`, a unit vector in the body's frame, points along `target`."""
     return Goal([(1.0, Point(body, axis)), (-1.0, Point(body, torch.zeros(3)))], target, weight)
 
 
 def orientation(body: int, quat: Tensor, weight: float) -> list[Goal]:
+    """Make the three goals that give a body the world rotation `quat` [frames, 4]."""
     return [direction(body, axis, rotations.rotate(quat, axis), weight) for axis in torch.eye(3)]
 
 
 def off_the_limits(character: Character, joint_pos: Tensor, share: float) -> Tensor:
-    """A start toward the middle of each range: a straight limb does not know which way to fold."""
+    """Move joint angles by `share` of the way to the middle of their ranges.
+
+    That is a better start for the solver, since a straight limb does not show which way it folds.
+    """
     return joint_pos.lerp(character.joint_range.clamp(-3, 3).mean(-1), share)
 
 
 class Solver:
-    """Levenberg-Marquardt. Its damping grows with the error, so it needs no line search."""
+    """A Levenberg-Marquardt solver for a fixed list of goals.
+
+    Its damping grows with the error, so it needs no line search.
+    """
 
     def __init__(self, character: Character, goals: Sequence[Goal]) -> None:
         self._character, links = character, character.links
@@ -97,7 +111,16 @@ class Solver:
         iterations: int,
         frames: Tensor | None = None,
     ) -> Pose:
-        """What the goals leave open stays near `posture`. With `frames`, only those are solved."""
+        """Return the poses that best meet the goals, within the joint limits.
+
+        Args:
+            start: The first guess for each frame that is solved.
+            posture: Joint angles to stay near where the goals leave a choice: [joints] or [frames,
+                joints].
+            posture_weight: How much that counts, on the scale of the goals' weights.
+            iterations: The most steps for a frame. One that has settled stops sooner.
+            frames: The indices of the goals' frames to solve. By default, all.
+        """
         targets = self._targets if frames is None else self._targets[frames]
         posture = posture.expand_as(start.joint_pos)
         pose = Pose(*(part.clone() for part in start))
@@ -117,7 +140,7 @@ class Solver:
         return pose
 
     def _step(self, pose: Pose, targets: Tensor, posture: Tensor, posture_weight: float) -> Tensor:
-        """The move [frames, 6 + joints] of the root's position, its rotation and the joints."""
+        """Return one step [frames, 6 + joints]: root position, root rotation, then joints."""
         count, links, eye = len(targets), self._character.links, torch.eye(3)
         pos, quat = link_poses(self._character, *pose)
         points = pos[:, self._link] + rotations.rotate(quat[:, self._link], self._offset)

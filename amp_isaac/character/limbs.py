@@ -16,12 +16,13 @@ from amp_isaac.character.model import Character
 from amp_isaac.errors import CharacterError
 
 LIMB_PARTS = {"foot": ("hip", "knee", "foot"), "hand": ("shoulder", "elbow", "hand")}
-_TWIST = math.cos(math.radians(35))  # a hinge this near to a bone's direction only twists it
+# A hinge whose axis is this near to a bone's direction only twists it.
+_TWIST_COSINE = math.cos(math.radians(35))
 
 
 @dataclass(frozen=True)
 class Limb:
-    """Two bones and the hinge that folds them."""
+    """A leg or an arm, seen as two bones and the hinge that folds them."""
 
     base: Point  # hip or shoulder
     middle: Point  # knee or elbow
@@ -35,7 +36,10 @@ class Limb:
 
 
 def limbs_of(character: Character) -> dict[str, Limb]:
-    """By `left_foot`, `right_foot`, `left_hand` and `right_hand`. Front feet count as hands."""
+    """Find the limbs, by the keys `left_foot`, `right_foot`, `left_hand` and `right_hand`.
+
+    A quadruped's front feet count as hands.
+    """
     pos, _ = pose_at_origin(character, character.standing)
     feet, hands = (character.roles.get(role, []) for role in ("foot", "hand"))
     if len(feet) == 4:
@@ -56,6 +60,7 @@ def limbs_of(character: Character) -> dict[str, Limb]:
 
 
 def _limb(character: Character, bodies: list[int]) -> Limb:
+    """Describe a chain of bodies as a limb. Its fold is the joint that changes its length most."""
     joints = [joint for body in bodies for joint in character.joints_of(body)]
     if len(joints) < 2:
         name = character.body_names[bodies[-1]]
@@ -66,7 +71,7 @@ def _limb(character: Character, bodies: list[int]) -> Limb:
     def bends(joint: int, other: Point) -> bool:
         axis = rotations.rotate(poses[1][anchors[joint].body], character.joint_axis[joint])
         bone = other.at(*poses) - anchors[joint].at(*poses)
-        return bool((axis @ bone).abs() < _TWIST * bone.norm())
+        return bool((axis @ bone).abs() < _TWIST_COSINE * bone.norm())
 
     far = _far_end(character, bodies[-1], anchors[joints[0]], anchors[joints[-1]])
     spans = {j: _sweep(character, j, anchors[joints[0]], far)[1].norm(dim=-1) for j in joints[1:]}
@@ -91,7 +96,7 @@ def _limb(character: Character, bodies: list[int]) -> Limb:
 
 
 def _far_end(character: Character, body: int, first: Point, last: Point) -> Point:
-    """The tip's own origin, unless the tip is the lower bone: then the far end of its shapes."""
+    """Return the tip's origin or, if the tip is the lower bone, the far end of its shapes."""
     poses, origin = pose_at_origin(character, character.standing), Point(body, torch.zeros(3))
     own = character.ball_body == body
     if last.body != body or not own.any():
@@ -105,7 +110,7 @@ def _far_end(character: Character, body: int, first: Point, last: Point) -> Poin
 def _sweep(
     character: Character, joint: int, start: Point, end: Point
 ) -> tuple[tuple[Tensor, Tensor], Tensor]:
-    """Body poses as one joint crosses its range, and the vector from `start` to `end` in each."""
+    """Move a joint across its range, and return the body poses and the vector `start` to `end`."""
     low, high = character.joint_range[joint].clamp(-math.pi, math.pi).tolist()
     angles = character.standing.repeat(65, 1)
     angles[:, joint] = torch.linspace(low, high, len(angles))

@@ -12,7 +12,10 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Links:
-    """A body with three hinges is two helper links, then its own. Parents come first."""
+    """The kinematic tree as arrays with one row for each link. Parents come first.
+
+    A body with three hinges becomes two helper links, followed by its own.
+    """
 
     body: list[int]  # the body that each link is, or leads to
     parent: list[int]  # -1 for the root
@@ -27,6 +30,7 @@ class Links:
 
 
 def links_of(model: mujoco.MjModel, device: torch.device | str) -> Links:
+    """Split the bodies of a compiled model into links."""
     rows = [(0, -1, 0, np.zeros(3), np.zeros(3), np.array([1.0, 0, 0, 0]))]
     of_body, anchors = [0], [np.zeros(3)]
     for body in range(2, model.nbody):

@@ -1,4 +1,4 @@
-"""Left for right: the reflection of a character's poses in its own x-z plane."""
+"""Swaps left and right, by reflecting a character's poses in its own x-z plane."""
 
 from __future__ import annotations
 
@@ -10,13 +10,18 @@ from amp_isaac.character.kinematics import pose_at_origin
 from amp_isaac.character.model import Character
 from amp_isaac.errors import CharacterError
 
+# Multiply a position or a wxyz quaternion by these to reflect it.
 POINT = torch.tensor([1.0, -1.0, 1.0])
 QUATERNION = torch.tensor([1.0, -1.0, 1.0, -1.0])
-_PARALLEL = 0.95
+_PARALLEL = 0.95  # the least cosine between a joint's reflected axis and its twin's
 
 
 def mirrored_joints(character: Character, joint_pos: Tensor) -> Tensor:
-    """Each joint takes its twin's angle, with the sign that their axes call for."""
+    """Return the mirror image of joint angles [..., joints].
+
+    Each joint takes the angle of its twin on the other side, with the sign that their axes call
+    for.
+    """
     names = character.joint_names
     twin = list(range(len(names)))
     for pair in character.source.mirror:

@@ -1,4 +1,4 @@
-"""A character: an MJCF model with roles and PD drives, as the arrays that the rest works on."""
+"""Characters: an MJCF model with body roles and PD drives, loaded from a file into arrays."""
 
 from __future__ import annotations
 
@@ -30,7 +30,18 @@ _RIMS = np.array([[np.cos(a), np.sin(a), z] for a in np.arange(8) * np.pi / 4 fo
 
 @dataclass(frozen=True)
 class CharacterSource:
-    """What a character is built from. Plain data, so that a checkpoint can hold it."""
+    """What a character is built from, as plain data that a checkpoint can hold.
+
+    Attributes:
+        name: The character's name, which is that of its file.
+        mjcf: The text of a self-contained MJCF model.
+        roles: Body names by role: `foot`, `hand` and `head`.
+        drives: The `stiffness`, `damping` and `torque_limit` of the PD drives, by joint name
+            pattern. The first pattern that matches a joint counts.
+        standing: The angles of the standing pose, by joint name. Others are as the model is drawn.
+        mirror: Pairs of a left and a right joint.
+        control_hz: The default control rate of runs with this character, if it has one.
+    """
 
     name: str
     mjcf: str
@@ -46,7 +57,12 @@ def _tensor(values: ArrayLike) -> Tensor:
 
 
 class Character:
-    """A tree of bodies under one free root. Body 0 is the root, and every joint is a hinge."""
+    """A character's bodies, joints, PD drives and collision shapes, as tensors on one device.
+
+    It is a tree of bodies under one free root. Body 0 is the root, and every joint is a hinge. The
+    attributes `body_*`, `joint_*` and `ball_*` have one row for each body, joint and collision
+    ball. `key_bodies` are the end effectors: the hands, then the feet.
+    """
 
     def __init__(self, source: CharacterSource, device: torch.device | str = "cpu") -> None:
         self.source = source
@@ -89,14 +105,16 @@ class Character:
         self.key_bodies = self.roles.get("hand", []) + self.roles.get("foot", [])
 
     def to(self, device: torch.device | str) -> Character:
+        """Return the same character with its tensors on `device`."""
         return Character(self.source, device)
 
     def damped(self, factor: float) -> Character:
-        """With the damping of every drive multiplied."""
+        """Return the same character with the damping of every drive multiplied by `factor`."""
         drives = {k: {**v, "damping": factor * v["damping"]} for k, v in self.source.drives.items()}
         return Character(replace(self.source, drives=drives))
 
     def bodies(self, names: list[str]) -> list[int]:
+        """Return the indices of the bodies with these names."""
         for name in names:
             if name not in self.body_names:
                 raise CharacterError(
@@ -105,11 +123,11 @@ class Character:
         return [self.body_names.index(name) for name in names]
 
     def joints_of(self, body: int) -> list[int]:
-        """The hinges between a body and its parent, outermost first."""
+        """List the hinges between a body and its parent, outermost first."""
         return [joint for joint, owner in enumerate(self.joint_body) if owner == body]
 
     def path_to(self, body: int) -> list[int]:
-        """From the root to the body itself."""
+        """List the bodies from the root to this one, both included."""
         return [*self.path_to(self.body_parent[body]), body] if body > 0 else [0]
 
     def _check_joints(self, names: list[str]) -> None:
@@ -184,6 +202,7 @@ def _unusable(path: Path, error: Exception) -> CharacterError:
 
 
 def compile_model(source: CharacterSource) -> mujoco.MjModel:
+    """Compile a character's MJCF, and refuse a model that cannot be a character."""
     try:
         model = mujoco.MjModel.from_xml_string(source.mjcf)
     except ValueError as error:
@@ -205,7 +224,10 @@ def compile_model(source: CharacterSource) -> mujoco.MjModel:
 
 
 def _collision_balls(model: mujoco.MjModel) -> list[tuple[int, int, np.ndarray, float]]:
-    """Balls whose hull is each shape: exact but for a cylinder and an ellipsoid."""
+    """Describe each collision shape by balls whose convex hull it is.
+
+    Returns the geom, body, centre and radius of each. Cylinders and ellipsoids are approximated.
+    """
     balls = []
     for geom in range(model.ngeom):
         body = int(model.geom_bodyid[geom]) - 1

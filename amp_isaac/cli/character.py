@@ -1,4 +1,4 @@
-"""`character new`."""
+"""The command `character new`, which makes a character from an MJCF or URDF model."""
 
 from __future__ import annotations
 
@@ -23,6 +23,10 @@ _log = logging.getLogger(__name__)
 
 
 def new(options: Namespace) -> None:
+    """Convert the model, work out its character file, and write both.
+
+    With `--force`, the settings of an existing character file are kept where they still apply.
+    """
     if sys.version_info < (3, 11):
         raise CharacterError("`character new` needs Python 3.11 or later. Its files load on 3.8")
     model = Path(os.path.expanduser(options.model))
@@ -77,4 +81,5 @@ def new(options: Namespace) -> None:
 
 
 def _axis(name: str) -> np.ndarray:
+    """Return the unit vector of an axis name such as `y` or `-z`."""
     return np.eye(3)["xyz".index(name[-1])] * (-1 if name[0] == "-" else 1)

@@ -1,4 +1,4 @@
-"""`motion import`, `motion check` and `motion view`."""
+"""The commands `motion import`, `motion check` and `motion view`, which load as training does."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _FOOT_FAULTS = {"sinking_m", "skating_mps"}  # those that pinning the feet repai
 
 
 def convert(options: Namespace) -> None:
+    """Run `motion import`: retarget and repair one file, and write the clip."""
     path = new_output(options, WRITERS)
     character = load_character(options.character)
     entry = _entry_of(options, character, options.mirror)
@@ -35,6 +36,7 @@ def convert(options: Namespace) -> None:
 
 
 def check(options: Namespace) -> None:
+    """Run `motion check`: print a clip's faults as the file has it, and as training uses it."""
     character = load_character(options.character)
     imported, clip = load_entry(_entry_of(options, character), character, not options.no_ground)
     before, was_at = find_faults(imported.fitted.clip, character)
@@ -68,6 +70,7 @@ def check(options: Namespace) -> None:
 
 
 def view(options: Namespace) -> None:
+    """Run `motion view`: show the clip that training uses beside its source's skeleton."""
     path = options.output and new_output(options, video.ENCODINGS)
     if path:
         video.check_rendering()

@@ -1,4 +1,4 @@
-"""From motion files to clips that are ready to train on: read, cut, retarget and repair."""
+"""The one pipeline from motion files to reference clips: find, read, cut, retarget and repair."""
 
 from __future__ import annotations
 
@@ -112,6 +112,7 @@ def import_file(path: Path, character: Character, options: ClipOptions = _NO_OPT
 
 
 def mirrored(clip: Clip, character: Character) -> Clip:
+    """Return the clip with left and right swapped."""
     return replace(
         clip,
         name=f"{clip.name} mirrored",
@@ -122,6 +123,7 @@ def mirrored(clip: Clip, character: Character) -> Clip:
 
 
 def _frames_to_keep(take: Take, name: str, options: ClipOptions, mapping: MappingFile) -> slice:
+    """Return the frames that the user chose, less any calibration frames at their start."""
     count = len(take.pos)
     first, last = options.frames or (0, count - 1)
     if max(last, mapping.rest_frame or 0) >= count:

@@ -9,6 +9,8 @@ from amp_isaac.errors import ClipError
 
 @dataclass(frozen=True)
 class ClipOptions:
+    """What to take of one motion file. docs/motions.md explains each option."""
+
     frames: list[int] | None = None  # the first and the last, counted from 0
     loop: bool | None = None  # None: as the file says
     mirror: bool = False

@@ -1,4 +1,4 @@
-"""From what a user types after `motion=` to files, each with its weight and options."""
+"""Resolves the value of `motion=` to a list of files, each with its weight and options."""
 
 from __future__ import annotations
 
@@ -18,25 +18,30 @@ from amp_isaac.mocap.options import ClipOptions
 _DEEPMIMIC = "deepmimic/"
 _EXTRA = "pybullet_data"
 _OPTIONS = [option.name for option in fields(ClipOptions)]
-_NO_CLIP = re.compile(r"\.|readme|licen[sc]e", re.IGNORECASE)
+_IGNORED_NAMES = re.compile(r"\.|readme|licen[sc]e", re.IGNORECASE)
 _JSON_SET = re.compile(r'"motions"\s*:', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One motion file to load, with what a set says about it."""
+
     path: Path
     options: ClipOptions
     weight: float | None = None
-    style: str = ""
-    joints: tuple[str, ...] = ()
+    style: str = ""  # in a set whose styles are switched
+    joints: tuple[str, ...] = ()  # name patterns, if it is the motion of only these joints
 
 
 def entries_of(motion: str, options: ClipOptions) -> list[Entry]:
-    """`options` hold for every file, unless a set gives one its own."""
+    """List the files of a bundled name, a file, a folder or a set.
+
+    `options` apply to every file, unless a set gives one its own.
+    """
     path = _locate(motion, Path())
     if path.is_dir():
         found = [p for p in sorted(path.iterdir()) if p.suffix.lower() in suffixes()]
-        found = [p for p in found if not _NO_CLIP.match(p.name) and not _is_set(p)]
+        found = [p for p in found if not _IGNORED_NAMES.match(p.name) and not _is_set(p)]
         if not found:
             raise ClipError(f"{path}: the folder has no {', '.join(suffixes())} files")
         return [Entry(file, options) for file in found]
@@ -52,6 +57,7 @@ def needs_extra(motion: str) -> bool:
 
 
 def has_extra() -> bool:
+    """Whether the `[mocap]` extra, which brings DeepMimic's clips, is installed."""
     return importlib.util.find_spec(_EXTRA) is not None
 
 
@@ -104,7 +110,7 @@ def _entry(item: dict[str, Any], folder: Path, options: ClipOptions) -> Entry:
 
 
 def _locate(motion: str, base: Path) -> Path:
-    """A bundled name, else a path from `base`, else a clip of the `[mocap]` extra."""
+    """Find a motion: by a bundled name, else as a path from `base`, else in the `[mocap]` extra."""
     known = {**files.bundled(files.MOTIONS, ".npz"), **files.bundled(files.MOTIONS, ".yaml")}
     path = base / os.path.expanduser(motion)
     if motion in known:

@@ -9,12 +9,15 @@ from torch import Tensor
 
 
 def smoothed(values: Tensor, frames: float) -> Tensor:
-    """A Gaussian blur with a standard deviation of `frames`."""
+    """Filter `values` [frames, ...] with a Gaussian whose standard deviation is `frames`."""
     return torch.from_numpy(gaussian_filter1d(values.numpy(), frames, axis=0, mode="nearest"))
 
 
 def spread_jumps(angles: np.ndarray, step: float) -> np.ndarray:
-    """Make ramps, of at most `step` a frame, out of jumps. Slower motion is left as it is."""
+    """Turn jumps in `angles` [frames, joints] into ramps of at most `step` a frame.
+
+    Slower motion is left as it is.
+    """
     slope = step * np.arange(len(angles))[:, None]
 
     def floor_of(values: np.ndarray) -> np.ndarray:

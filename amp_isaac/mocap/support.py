@@ -14,6 +14,9 @@ def speed_span(fps: float, frames: int) -> int:
 
 
 def support_velocity(points: Tensor, span: int, fps: float) -> Tensor:
-    """Return the horizontal velocity [frames - span, 2] of the lowest of `points` [frames, n, 3]."""
+    """Return the horizontal velocity of whichever of `points` [frames, n, 3] is lowest.
+
+    It is measured across `span` frames: [frames - span, 2].
+    """
     lowest = (points[span:, :, 2] + points[:-span, :, 2]).argmin(-1)
     return (points[span:] - points[:-span])[torch.arange(len(lowest)), lowest, :2] * fps / span

@@ -1,4 +1,4 @@
-"""A motion on the skeleton that it was made for, before it is fitted to a character."""
+"""Takes: motions on the skeleton that they were made for, before retargeting to a character."""
 
 from __future__ import annotations
 
@@ -17,21 +17,21 @@ from amp_isaac.motion.clip import Clip, check_timing
 
 @dataclass(frozen=True)
 class Skeleton:
-    """Parents come before their children."""
+    """A tree of named joints and its rest pose. Parents come before their children."""
 
     names: Sequence[str]
     parents: Sequence[int]  # -1 for the root
     offsets: Tensor  # [joints, 3]: from the parent, in the rest pose
 
     def rest(self) -> Tensor:
-        """Positions [joints, 3] in the rest pose, from the root."""
+        """Return the joints' positions [joints, 3] in the rest pose, relative to the root."""
         pos = torch.zeros_like(self.offsets)
         for joint, parent in enumerate(self.parents[1:], 1):
             pos[joint] = pos[parent] + self.offsets[joint]
         return pos
 
     def path_to(self, joint: int) -> list[int]:
-        """From the root to the joint itself."""
+        """Return the joints from the root to this one, both included."""
         path = [joint]
         while self.parents[path[-1]] >= 0:
             path.append(self.parents[path[-1]])
@@ -40,13 +40,15 @@ class Skeleton:
 
 @dataclass(frozen=True)
 class Take:
+    """A motion as the world poses of a skeleton's joints, in the unit and axes of its file."""
+
     skeleton: Skeleton
     fps: float
     loop: bool
     pos: Tensor  # [frames, joints, 3], in the world
     quat: Tensor  # [frames, joints, 4]: how far each has turned from the rest pose, in the world
-    is_z_up: bool = True  # known to be so, from the format
-    weight: float | None = None
+    is_z_up: bool = True  # whether the format guarantees it. If not, the up axis is worked out.
+    weight: float | None = None  # the sampling weight, if the file gives one
     upright: Tensor | None = None  # `quat` of a frame that the user says stands straight
 
     def __post_init__(self) -> None:
@@ -56,7 +58,16 @@ class Take:
     def from_local(
         skeleton: Skeleton, fps: float, loop: bool, local: Tensor, moves: dict[int, Tensor]
     ) -> Take:
-        """`local` [frames, joints, 4] is in the parents' frames, and `moves` replace offsets."""
+        """Build a take from local joint rotations, by forward kinematics.
+
+        Args:
+            skeleton: The joints and their rest pose.
+            fps: Frames in a second.
+            loop: Whether the last frame is the first of the next cycle.
+            local: Each joint's rotation in its parent's frame, wxyz: [frames, joints, 4].
+            moves: Translations [frames, 3] by joint index, which replace those joints' offsets. The
+                root's is its position in the world.
+        """
         pos, quat = torch.empty(*local.shape[:2], 3), local.float()
         for joint, parent in enumerate(skeleton.parents):
             offset = moves.get(joint, skeleton.offsets[joint]).float()
@@ -72,7 +83,7 @@ class Take:
 
 
 def take_of(clip: Clip, character: Character) -> Take:
-    """A character's clip on the skeleton of its bodies."""
+    """Turn a character's clip into a take whose joints are the character's bodies."""
     rest_pos, rest_quat = pose_at_origin(character, character.joint_rest)
     offsets = rest_pos - rest_pos[[0, *character.body_parent[1:]]]
     pos, quat = body_poses(character, clip.root_pos, clip.root_quat, clip.joint_pos)
@@ -82,7 +93,10 @@ def take_of(clip: Clip, character: Character) -> Take:
 
 
 def take_of_limbs(clip: Clip, character: Character, limbs: dict[str, Limb]) -> Take:
-    """A character's clip on a plain skeleton: a trunk, and two bones in each limb."""
+    """Turn a character's clip into a take of a trunk and two bones in each limb.
+
+    The joints get standard names, so that the take can be retargeted to any other character.
+    """
     standing = pose_at_origin(character, character.standing)
     poses = body_poses(character, clip.root_pos, clip.root_quat, clip.joint_pos)
     names, parents, bodies = ["root"], [-1], [0]

@@ -1,4 +1,4 @@
-"""Any MJCF or URDF robot as one self-contained MJCF: a free base, hinges and collision shapes."""
+"""Converts an MJCF or URDF robot to one self-contained MJCF with a free base and only hinges."""
 
 from __future__ import annotations
 
@@ -20,9 +20,10 @@ _JOINT = mujoco.mjtJoint
 
 
 def convert(path: Path, upright: Rotation) -> tuple[str, dict[str, float], list[dict[str, float]]]:
-    """The MJCF, the torque limits that the model gives, and the joint angles of its keyframes.
+    """Convert the model at `path`, which the rotation `upright` gives z up and x forward.
 
-    `upright` turns the model to have z up and x forward.
+    Returns the MJCF text, the torque limits that the model gives by joint name, and the joint
+    angles of each keyframe that is named for standing.
     """
     if not path.is_file():
         raise CharacterError(f"{path}: no such file")
@@ -57,7 +58,7 @@ def _name_parts(spec: mujoco.MjSpec) -> None:
 
 
 def _drop_scenery(spec: mujoco.MjSpec) -> None:
-    """Meshes that are only drawn, and textures: their files are large, and often absent."""
+    """Drop textures and meshes that are only drawn, whose files are large and often absent."""
     spec.compiler.fusestatic = False  # a URDF's toes are fixed links
     paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
     for geom in spec.geoms:
@@ -75,7 +76,7 @@ def _drop_scenery(spec: mujoco.MjSpec) -> None:
 
 
 def _find_meshes(spec: mujoco.MjSpec, path: Path) -> None:
-    """A URDF names its meshes from a ROS package, which is one of the folders above it."""
+    """Locate the mesh files. A URDF names them from a ROS package, which is a folder above it."""
     for mesh in spec.meshes:
         if not mesh.file:
             continue
@@ -103,7 +104,7 @@ def _hull_of(path: Path) -> np.ndarray:
 
 
 def _mend_inertias(spec: mujoco.MjSpec) -> None:
-    """URDFs give placeholder links inertias that no body can have."""
+    """Replace the impossible inertias that URDFs give to placeholder links."""
     spec.compiler.balanceinertia = True
     spec.compiler.boundmass, spec.compiler.boundinertia = 1e-6, 1e-10
     for body in spec.bodies[1:]:
@@ -114,6 +115,7 @@ def _mend_inertias(spec: mujoco.MjSpec) -> None:
 
 
 def _torque_limits(model: mujoco.MjModel) -> dict[str, float]:
+    """Return each joint's tightest torque limit, from the joint itself and its actuators."""
     limits = np.where(model.jnt_actfrclimited, np.abs(model.jnt_actfrcrange).max(-1), np.inf)
     for drive in map(model.actuator, range(model.nu)):
         if drive.trntype[0] != int(mujoco.mjtTrn.mjTRN_JOINT):
@@ -127,14 +129,14 @@ def _torque_limits(model: mujoco.MjModel) -> dict[str, float]:
 
 
 def _keyframes(model: mujoco.MjModel) -> list[dict[str, float]]:
-    """Those named for standing."""
+    """Return the joint angles of the keyframes whose names start with `home` or `stand`."""
     keys = [k for k in map(model.key, range(model.nkey)) if k.name.startswith(("home", "stand"))]
     hinges = [model.joint(j) for j in np.flatnonzero(model.jnt_type == int(_JOINT.mjJNT_HINGE))]
     return [{joint.name: float(key.qpos[joint.qposadr[0]]) for joint in hinges} for key in keys]
 
 
 def _keep_robot(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
-    """The tree with the most joints, with its meshes as hulls and its ball joints as hinges."""
+    """Keep only the tree with the most joints, with meshes as hulls and ball joints as hinges."""
     if not model.njnt:
         raise CharacterError("it has no joints")
     root = model.body(Counter(model.body_rootid[model.jnt_bodyid]).most_common(1)[0][0]).name
@@ -177,6 +179,7 @@ def _keep_robot(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
 
 
 def _inline_hull(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, model: mujoco.MjModel) -> None:
+    """Replace a mesh by the vertices of a small convex hull, so that it needs no file."""
     index = model.mesh(mesh.name).id
     first = model.mesh_vertadr[index]
     vertices = model.mesh_vert[first : first + model.mesh_vertnum[index]].astype(float)
@@ -192,13 +195,13 @@ def _inline_hull(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, model: mujoco.MjMode
 
 
 def _spiral(count: int) -> np.ndarray:
-    """Unit vectors that cover the sphere evenly."""
+    """Return unit vectors [count, 3] that cover the sphere evenly."""
     z, angle = np.linspace(-1, 1, count), np.arange(count) * np.pi * (3 - np.sqrt(5))
     return np.stack([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z], -1)
 
 
 def _with_free_base(mjcf: str, upright: Rotation) -> str:
-    """The root's own frame must have z up. Where it does not, a new root holds the old one."""
+    """Give the root a free joint. If its frame does not have z up, a new root holds it."""
     document = ElementTree.fromstring(mjcf)
     world, root = document.find("worldbody"), document.find("worldbody/body")
     assert world is not None and root is not None

@@ -1,4 +1,4 @@
-"""Works out from a model's geometry what a character file says: roles, twins, stance and gains."""
+"""Works out a character's roles, mirror pairs, standing pose and PD gains from its model."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from amp_isaac.character.mirror import POINT
 from amp_isaac.character.model import Character, CharacterSource, compile_model
 from amp_isaac.errors import CharacterError
 
-_FREQUENCY = 20.0  # rad/s, at which a joint would swing what it carries
-_SATURATION = 0.2  # radians: the least error that takes a drive to its torque limit
-_LAG = 0.12  # damping over stiffness, in seconds, for each metre of leg
+_NATURAL_FREQUENCY = 20.0  # rad/s, at which a joint would swing what it carries
+_SATURATION_ERROR = 0.2  # radians: the least error that takes a drive to its torque limit
+_DAMPING_TIME = 0.12  # damping over stiffness, in seconds, for each metre of leg
 _CROUCH = 0.72  # of a leg's length, for legs that stand bent
 _ANY_DRIVE = {"*": {"stiffness": 1.0, "damping": 1.0, "torque_limit": 1.0}}
 
@@ -30,7 +30,14 @@ _ANY_DRIVE = {"*": {"stiffness": 1.0, "damping": 1.0, "torque_limit": 1.0}}
 def survey(
     name: str, mjcf: str, torque_limits: Mapping[str, float], stance: Mapping[str, float] | None
 ) -> CharacterSource:
-    """Without a `stance`, the standing pose is worked out too."""
+    """Work out everything that a character file says.
+
+    Args:
+        name: The character's name.
+        mjcf: The converted model.
+        torque_limits: The limits that the model gives, by joint name. The others are guessed.
+        stance: The standing pose's angles by joint name, or None to work that out too.
+    """
     bare = Character(CharacterSource(name, mjcf, {}, _ANY_DRIVE))
     twins = _twins(bare)
     names = bare.joint_names
@@ -53,7 +60,10 @@ def survey(
 
 
 def faces_backward(character: Character) -> bool:
-    """A half turn keeps a robot symmetric, so only its feet and its names can tell."""
+    """Whether the character seems to face -x.
+
+    A half turn keeps a robot symmetric, so only its feet and its names can tell.
+    """
     pos, quat = pose_at_origin(character, character.standing)
     foot = max(character.roles["foot"], key=lambda body: float(pos[body, 1]))
     ahead = ball_bottoms(character, pos, quat)[character.ball_body == foot, 0] - pos[foot, 0]
@@ -65,7 +75,7 @@ def faces_backward(character: Character) -> bool:
 
 
 def _twins(character: Character) -> dict[int, int]:
-    """Each joint on the left that has a mirror image on the right."""
+    """Map each joint on the left that has a mirror image to that joint on the right."""
     pos, quat = (x[character.joint_body] for x in pose_at_origin(character, character.joint_rest))
     anchors = pos + rotations.rotate(quat, character.joint_anchor)
     axes, size = rotations.rotate(quat, character.joint_axis), anchors.norm(dim=-1).max()
@@ -82,7 +92,10 @@ def _joints_above(character: Character, joint: int) -> list[int]:
 
 
 def _roles(character: Character, twins: dict[int, int]) -> dict[str, list[str]]:
-    """A limb is a mirrored chain of joints. It is a leg if it reaches down as far as any."""
+    """Find the hands, the feet and the head.
+
+    A limb is a mirrored chain of joints. It is a leg if it reaches down as far as any.
+    """
     paired = {*twins, *twins.values()}
     pos, quat = pose_at_origin(character, character.joint_rest)
     heights = torch.full((len(pos),), math.inf).scatter_reduce(
@@ -126,7 +139,7 @@ def _below(character: Character, body: int) -> list[int]:
 
 
 def _tip(character: Character, body: int, pos: torch.Tensor) -> int:
-    """Down a limb until it branches into fingers, or else to its farthest fixed part."""
+    """Follow a limb until it branches into fingers, or else to its farthest fixed part."""
     while True:
         children = [b for b, parent in enumerate(character.body_parent) if parent == body]
         jointed = [b for b in children if set(_below(character, b)) & set(character.joint_body)]
@@ -138,7 +151,7 @@ def _tip(character: Character, body: int, pos: torch.Tensor) -> int:
 
 
 def _stand(character: Character) -> torch.Tensor:
-    """As the model is drawn, unless it has four legs or its knees cannot be straight."""
+    """Find the standing pose: as drawn, unless it has four legs or knees that must be bent."""
     start, feet = character.standing.clone(), len(character.roles["foot"])
     if feet not in (2, 4) or (feet == 2 and torch.equal(start, character.joint_rest)):
         return start
@@ -166,9 +179,10 @@ def _stand(character: Character) -> torch.Tensor:
 
 
 def _drives(character: Character, limits: Mapping[str, float]) -> dict[str, dict[str, float]]:
+    """Choose each joint's PD gains from the inertia that it moves, as docs/your_robot.md says."""
     model, data = _standing_model(character)
-    moved = np.zeros((model.nv, model.nv))
-    for unit, row in zip(np.eye(model.nv), moved):
+    mass_matrix = np.zeros((model.nv, model.nv))
+    for unit, row in zip(np.eye(model.nv), mass_matrix):
         mujoco.mj_mulM(model, data, row, unit)
     feet, drives = character.roles["foot"], {}
     legs = {
@@ -179,11 +193,12 @@ def _drives(character: Character, limits: Mapping[str, float]) -> dict[str, dict
     support = 9.81 * float(character.body_mass.sum()) * leg_length
     for joint, name in enumerate(character.joint_names):
         stiffness = max(
-            _FREQUENCY**2 * moved[6 + joint, 6 + joint], support * (1 if joint in legs else 0.1)
+            _NATURAL_FREQUENCY**2 * mass_matrix[6 + joint, 6 + joint],
+            support * (1 if joint in legs else 0.1),
         )
-        limit = limits.get(name, 2 * _SATURATION * stiffness)
-        stiffness = min(stiffness, limit / _SATURATION)
-        values = {"stiffness": stiffness, "damping": _LAG * leg_length * stiffness}
+        limit = limits.get(name, 2 * _SATURATION_ERROR * stiffness)
+        stiffness = min(stiffness, limit / _SATURATION_ERROR)
+        values = {"stiffness": stiffness, "damping": _DAMPING_TIME * leg_length * stiffness}
         drives[name] = {key: float(f"{value:.2g}") for key, value in values.items()}
         drives[name]["torque_limit"] = float(f"{limit:.4g}")
     for left, right in character.source.mirror:
@@ -200,7 +215,10 @@ def _standing_model(character: Character) -> tuple[mujoco.MjModel, mujoco.MjData
 
 
 def _without_overlaps(character: Character) -> str:
-    """Bodies whose shapes overlap as it stands would push each other apart for ever."""
+    """Return the MJCF with no contacts between bodies that overlap in the standing pose.
+
+    They would otherwise push each other apart for ever.
+    """
     model, data = _standing_model(character)
     pairs = {tuple(sorted(model.geom_bodyid[geoms])) for geoms in data.contact.geom}
     document = ElementTree.fromstring(character.source.mjcf)

@@ -15,6 +15,7 @@ from amp_isaac.errors import CharacterError
 
 
 def model_path(path: Path) -> Path:
+    """Return where the converted model goes, beside the character file at `path`."""
     return path.with_suffix(".model.xml")
 
 
@@ -87,7 +88,7 @@ def _file_text(path: Path, source: CharacterSource) -> str:
 
 
 def _text(value: object) -> str:
-    """JSON is YAML, and keeps any name a plain string."""
+    """Format a value as JSON, which is valid YAML and keeps any name a plain string."""
     return json.dumps(value, ensure_ascii=False)
 
 

@@ -1,4 +1,4 @@
-"""What is wrong with a clip on a character. docs/motions.md defines the figures."""
+"""Measures the faults of a clip on a character. docs/motions.md defines the figures."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ LIMITS = {
     "over_torque_share": ("past a torque limit", 0.1, "of frames"),
 }
 _ROOT_SPEED, _ROOT_SPIN = 15.0, 30.0  # m/s and rad/s that no body reaches
-_CONTACT_HEIGHT = 0.01
+_CONTACT_HEIGHT = 0.01  # metres: a foot below it touches the ground
 
 
 def find_faults(clip: Clip, character: Character) -> tuple[dict[str, float], dict[str, str]]:
-    """The figures, and for some of them where the clip is worst."""
+    """Return the figure for each key of `LIMITS`, and for some the worst frame or joint."""
     pos, quat = body_poses(character, clip.root_pos, clip.root_quat, clip.joint_pos)
     bottoms, feet = ball_bottoms(character, pos, quat), feet_of(character)
     heights = bottoms[..., 2]

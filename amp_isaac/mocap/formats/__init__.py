@@ -1,8 +1,28 @@
-"""Motion file readers, one module each.
+"""Motion file readers, one module for each format.
 
-A reader has a `NAME`, its `SUFFIXES`, the `KEYS` by which its files are told from others, and
-`read(content, character, mapping)`. That returns a `Take` on the file's own skeleton, or a `Clip`
-of the character's joints. It raises `ClipError` with the cause, and the caller adds the path.
+To add a format, add a module here. It is found by itself, and must define the following.
+
+Attributes:
+    NAME: The format's name, for error messages.
+    SUFFIXES: The file suffixes that it reads, in lower case. `containers.load` must know them.
+    KEYS: The top-level keys, in lower case, that tell its files from others with that suffix.
+    IS_FINISHED: Optional. True if its clips are already repaired, so that training neither pins
+        their feet nor restores their travel.
+    read: The function `read(content, character, mapping)`, described below.
+
+Args:
+    content: The file's data by top-level key, from `containers.load`. Plain text is under `text`.
+    character: The character whose joints the file holds, if it holds joint angles.
+    mapping: What the user has stated about the file. The caller applies its frame rate.
+
+Returns:
+    A `Take` if the file has a skeleton of its own, with world positions [frames, joints, 3] and
+        rotations [frames, joints, 4]. Otherwise a `Clip` in metres and radians with z up: the
+        root's position [frames, 3] and rotation [frames, 4], and joint angles [frames, joints] in
+        the character's order. Quaternions are wxyz in both.
+
+Raises:
+    ClipError: With the cause alone. The caller adds the file's path.
 """
 
 from __future__ import annotations
@@ -29,16 +49,18 @@ class FileMotion(NamedTuple):
 
 
 def readers() -> list[ModuleType]:
-    """The modules of this package that have `SUFFIXES`. The others hold what readers share."""
+    """List the reader modules. Those without `SUFFIXES` hold what the readers share."""
     names = (f"{__name__}.{module.name}" for module in pkgutil.iter_modules(__path__))
     return [module for module in map(importlib.import_module, names) if hasattr(module, "SUFFIXES")]
 
 
 def suffixes() -> list[str]:
+    """List the file suffixes that some reader knows."""
     return sorted({suffix for reader in readers() for suffix in reader.SUFFIXES})
 
 
 def read(path: Path, character: Character, mapping: MappingFile) -> FileMotion:
+    """Read a motion file with the reader whose suffix and keys fit it best."""
     candidates = [reader for reader in readers() if path.suffix.lower() in reader.SUFFIXES]
     if not candidates:
         raise ClipError(f"unknown kind of clip. The kinds are {', '.join(suffixes())}")

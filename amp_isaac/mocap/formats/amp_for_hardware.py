@@ -20,6 +20,7 @@ _AXES = {"hip": [1, 0, 0], "thigh": [0, 1, 0], "calf": [0, 1, 0]}
 
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take:
+    """Read a clip as a take of the A1's skeleton, whatever the order of its legs."""
     frames = validation.table_of(content["frames"], {61: "the A1"})
     loop = (
         validation.choice("LoopMode", content.get("loopmode", "clamp"), "clamp", "wrap") == "wrap"

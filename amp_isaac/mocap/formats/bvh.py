@@ -1,4 +1,4 @@
-"""BVH: a skeleton, then Euler angles in degrees. Its unit and up axis are anyone's guess."""
+"""BVH files: a skeleton, then Euler angles in degrees. They state no unit and no up axis."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ _FILE_AXES = [1, 2, 0]  # of a file that we write: left, up and forward, in cent
 
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take:
+    """Read a BVH file as a take, in the file's own unit and axes."""
     text = content["text"]
     start, motion = _HIERARCHY.search(text), _MOTION.search(text)
     if start is None or motion is None:
@@ -62,7 +63,7 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
 
 
 def _hierarchy(words: Iterator[str]) -> tuple[Skeleton, list[list[str]]]:
-    """End sites become joints with no channels."""
+    """Parse the skeleton and each joint's channels. End sites become joints with no channels."""
     names: list[str] = []
     channels: list[list[str]] = []
     parents, offsets, opened = [], [], [-1]
@@ -109,6 +110,7 @@ def _number(word: str) -> float:
 
 
 def _frames(text: str, count: int, width: int) -> np.ndarray:
+    """Parse the MOTION section into an array [count, width]."""
     lines = [line for line in text.strip("\x1a \n").split("\n") if line.strip()]
     if len(lines) != count:
         cause = "the file is truncated" if len(lines) < count else "its header is wrong"
@@ -129,7 +131,10 @@ def _frames(text: str, count: int, width: int) -> np.ndarray:
 
 
 def write(path: Path, clip: Clip, character: Character) -> None:
-    """In centimetres with y up, as Blender expects. The rest pose is the model's zero pose."""
+    """Write a clip as BVH, in centimetres with y up, as Blender expects.
+
+    Each body is a joint, and the rest pose is the model's zero pose.
+    """
     take, (_, rest_quat) = take_of(clip, character), pose_at_origin(character, character.joint_rest)
     parents, count = list(take.skeleton.parents), len(take.pos)
     above = rotations.inverse(take.quat[:, parents])

@@ -21,7 +21,7 @@ MAX_YAML_MB = 2
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Whatever goes wrong inside is the file's fault, and is reported with its name."""
+    """Report any error raised inside as a `ClipError` that names the file."""
     try:
         yield
     except ClipError as error:
@@ -39,7 +39,10 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def load(path: Path) -> dict[str, Any]:
-    """By its top-level keys, in lower case. A file of plain text has the one key `text`."""
+    """Open a motion file, and return its data by top-level key, in lower case.
+
+    A file of plain text has the one key `text`.
+    """
     _check_size(path.stat().st_size, MAX_FILE_MB)
     data = _LOADERS[path.suffix.lower()](path)
     if not isinstance(data, dict):

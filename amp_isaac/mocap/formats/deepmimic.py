@@ -38,6 +38,7 @@ _LAYOUTS = {44: (skeletons.HUMANOID, _HUMANOID), 84: (skeletons.DOG, _DOG)}
 
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take:
+    """Read a clip as a take of the humanoid or the dog, resampled to an even frame rate."""
     frames = validation.table_of(content["frames"], {44: "the humanoid", 84: "the dog"})
     skeleton, widths = _LAYOUTS[frames.shape[1]]
     loop = validation.choice("Loop", content.get("loop", "none"), "none", "wrap") == "wrap"

@@ -13,6 +13,7 @@ NAME, SUFFIXES, KEYS = "GMR", (".pkl",), ("fps", "root_pos", "root_rot", "dof_po
 
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Clip:
+    """Read a clip whose joints are in the model's order, or in that of the mapping file."""
     dofs = joint_clips.in_order(validation.table_of(content["dof_pos"]), character, mapping)
     pos = validation.frames_of("root_pos", content["root_pos"], 3, count=len(dofs))
     quat = validation.frames_of("root_rot", content["root_rot"], 4, count=len(dofs))

@@ -22,7 +22,10 @@ _HUMANOID = [
 
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take | Clip:
-    """Of the bodies only the root is read, since some files list only a few."""
+    """Read a take of Isaac Lab's humanoid, or else a clip of the character's joints by name.
+
+    Of the bodies, only the root is read, since some files list only a few.
+    """
     names, bodies = ([str(n).lower() for n in content[key]] for key in ("dof_names", "body_names"))
     is_humanoid = sorted(names) == sorted(_HUMANOID)
     root = "pelvis" if is_humanoid else character.body_names[0]

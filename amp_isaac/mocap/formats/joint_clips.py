@@ -1,4 +1,4 @@
-"""For formats that hold one robot's joint angles: binds their columns to the character's joints."""
+"""Builds clips from formats that hold a robot's joint angles, binding columns to its joints."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.formats.root_order import Points, require_order
 from amp_isaac.motion.clip import Clip, check_timing
 
-_NOISE = ("q", "qpos", "joint", "dof", "pos", "angle", "rad", "deg")
+_FILLER_WORDS = ("q", "qpos", "joint", "dof", "pos", "angle", "rad", "deg")
 _OTHER_ROBOT = "Use its robot as the character, or name that as `character` in a mapping file"
 
 
-def plain(name: str) -> str:
-    """A joint's name without what differs between tools."""
+def _bare_name(name: str) -> str:
+    """Strip from a joint's name what differs between tools: case, separators, units and `joint`."""
     words = re.split(r"[\W_]+", re.sub(r"[(\[].*", "", name.lower()))
-    return re.sub("joint$", "", "".join(word for word in words if word not in _NOISE))
+    return re.sub("joint$", "", "".join(word for word in words if word not in _FILLER_WORDS))
 
 
 def by_name(dofs: np.ndarray, names: Sequence[str], character: Character) -> np.ndarray:
-    """[frames, the character's joints]."""
-    theirs, ours = [*map(plain, names)], [*map(plain, character.joint_names)]
+    """Reorder columns of joint angles with these `names` into the character's order."""
+    theirs, ours = [*map(_bare_name, names)], [*map(_bare_name, character.joint_names)]
     if sorted(theirs) != sorted(ours):
         shown = dict(zip(theirs + ours, [*names, *character.joint_names]))
         odd = sorted(shown[name] for name in set(theirs) ^ set(ours)) or ["a repeated name"]
@@ -40,7 +40,7 @@ def by_name(dofs: np.ndarray, names: Sequence[str], character: Character) -> np.
 
 
 def in_order(dofs: np.ndarray, character: Character, mapping: MappingFile) -> np.ndarray:
-    """For columns with no names: in the mapping's order, or else the model's."""
+    """Bind columns that have no names, in the mapping file's order or else in the model's."""
     names = mapping.columns or character.joint_names
     if dofs.shape[1] != len(names):
         owner = "the mapping's `columns`" if mapping.columns else character.name
@@ -51,6 +51,8 @@ def in_order(dofs: np.ndarray, character: Character, mapping: MappingFile) -> np
 
 
 def points_of(character: Character, root_pos: np.ndarray, dofs: np.ndarray) -> Points:
+    """Make the function from root rotations to body positions that `root_order` needs."""
+
     def points(quats: np.ndarray) -> torch.Tensor:
         arrays = (torch.tensor(a, dtype=torch.float32) for a in (root_pos, quats, dofs))
         return body_poses(character, *arrays)[0]
@@ -68,7 +70,18 @@ def clip_of(
     order: str,
     dofs: np.ndarray,
 ) -> Clip:
-    """`order` is the one that the format prescribes for `root_quat`."""
+    """Build a clip from a file's arrays, after checking its quaternion order and up axis.
+
+    Args:
+        character: The character whose joints the file holds.
+        mapping: What the user has stated. Its scale and quaternion order are applied here.
+        fps: Frames in a second.
+        loop: Whether the last frame is the first of the next cycle.
+        root_pos: The root's position: [frames, 3].
+        root_quat: The root's rotation, as the file has it: [frames, 4].
+        order: The order that the format prescribes for `root_quat`, `wxyz` or `xyzw`.
+        dofs: Joint angles in radians, in the character's order: [frames, joints].
+    """
     check_timing(len(dofs), fps)
     root_pos = root_pos * (mapping.scale or 1)
     quats = require_order(root_quat, order, mapping, points_of(character, root_pos, dofs), fps)

@@ -1,4 +1,4 @@
-"""What a user may say about a motion file, in place of what would be worked out from it."""
+"""Mapping files, in which a user states what would otherwise be worked out from a motion file."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ AXES = ("x", "y", "z", "-x", "-y", "-z")
 
 @dataclass(frozen=True)
 class MappingFile:
-    """A mapping file. docs/motions.md explains each key."""
+    """The contents of a mapping file. Every key is optional, and docs/motions.md explains each."""
 
     joints: dict[str, str] = field(default_factory=dict)  # the file's joint for each of `PARTS`
     up: str | None = None
@@ -33,6 +33,7 @@ class MappingFile:
 
 
 def load_mapping(name: str | None) -> MappingFile:
+    """Read and validate the mapping file at the path `name`. None gives an empty mapping."""
     if name is None:
         return MappingFile()
     path = Path(os.path.expanduser(name))

@@ -18,6 +18,7 @@ NAME, SUFFIXES, KEYS = "MimicKit", (".pkl",), ("loop_mode", "fps", "frames")
 
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take | Clip:
+    """Read a take of MimicKit's humanoid, or else a clip of the character's joints in order."""
     frames = validation.table_of(content["frames"])
     fps, loop = (
         float(content["fps"]),
@@ -38,7 +39,10 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
 
 
 def _humanoid(spin: np.ndarray, dofs: np.ndarray) -> dict[str, np.ndarray]:
-    """Its zero pose holds the arms out, where its elbows turn about z."""
+    """Convert the rotations of MimicKit's humanoid to rotation vectors on `skeletons.HUMANOID`.
+
+    MimicKit's zero pose holds the arms out, and there its elbows turn about z.
+    """
     turns = {**skeletons.humanoid_turns(dofs), "pelvis": spin}
     for side, sign in (("left", 1), ("right", -1)):
         raised = Rotation.from_rotvec([sign * np.pi / 2, 0, 0])

@@ -24,7 +24,10 @@ VERSION = 1
 
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take | Clip:
-    """A clip that was made for a bundled character serves any other."""
+    """Read a clip of this character's joints.
+
+    A clip that was made for another bundled character is returned as a take, to be retargeted.
+    """
     if content["version"].item() != VERSION:
         raise ClipError(
             f"its format version is {content['version']}, "
@@ -47,6 +50,7 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
 
 
 def write(path: Path, clip: Clip, character: Character) -> None:
+    """Write a clip as our own `.npz`. docs/motions.md lists its keys."""
     with files.atomic_write(path) as scratch, scratch.open("wb") as file:
         np.savez_compressed(
             file,

@@ -58,7 +58,10 @@ class _DataUnpickler(pickle.Unpickler):
 
 
 def load_data(file: IO[bytes]) -> Any:
-    """An array of objects comes back as a list, or as its object if it has no dimensions."""
+    """Unpickle plain containers and NumPy arrays, and refuse anything else.
+
+    An array of objects comes back as a list, or as its object if it has no dimensions.
+    """
     return _build(_DataUnpickler(file).load())
 
 

@@ -20,6 +20,7 @@ KEYS = ("rotation", "root_translation", "skeleton_tree", "is_local", "fps")
 
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take:
+    """Read a take on the skeleton that the file carries, from local or world rotations."""
     tree = content["skeleton_tree"]
     names = [str(name) for name in tree["node_names"]]
     validation.check_joint_count(len(names))

@@ -21,17 +21,18 @@ from amp_isaac.motion.clip import Clip
 
 NAME, SUFFIXES, KEYS = "a robot's table", (".csv",), ("text",)
 _log = logging.getLogger(__name__)
-_FPS = 30.0
+_DEFAULT_FPS = 30.0
 _MAX_TITLE_LINES = 20
 
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Clip:
+    """Read a table as a clip, working out its frame rate, units and kind of root rotation."""
     header, table = _parse(content["text"])
     fps = mapping.fps
     while _is_counter(header, table):
-        fps = fps or _rate(table[:, 0], is_time=bool(header) and header[0][:1] in ("t", "s"))
+        fps = fps or _frame_rate(table[:, 0], is_time=bool(header) and header[0][:1] in ("t", "s"))
         header, table = header[1:], table[:, 1:]
-    is_euler = not _is_unit(table[:, 3:7])
+    is_euler = not _is_unit_quaternion(table[:, 3:7])
     pos, turn, dofs = np.split(table, [3, 6 if is_euler else 7], 1)
     if is_euler:
         turn = turn[:, _euler_columns(header)]
@@ -40,7 +41,7 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
     if in_degrees:
         _log.info("Its angles are read as degrees.")
         dofs = np.radians(dofs)
-    pos = pos if mapping.scale else pos * _unit(pos, character)
+    pos = pos if mapping.scale else pos * _metres_per_unit(pos, character)
 
     order = _named_order(header)
     if is_euler:
@@ -51,14 +52,16 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
         mapping = replace(mapping, quaternion=order)
     elif not (order or mapping.quaternion):
         points = joint_clips.points_of(character, pos * (mapping.scale or 1), dofs)
-        order = likeliest_order(turn, "xyzw", points, fps or _FPS)
+        order = likeliest_order(turn, "xyzw", points, fps or _DEFAULT_FPS)
         if order != "xyzw":
             _log.info("Its quaternions are read as %s.", order)
     order = order or "xyzw"
-    return joint_clips.clip_of(character, mapping, fps or _FPS, False, pos, turn, order, dofs)
+    return joint_clips.clip_of(
+        character, mapping, fps or _DEFAULT_FPS, False, pos, turn, order, dofs
+    )
 
 
-def _is_unit(quats: np.ndarray) -> bool:
+def _is_unit_quaternion(quats: np.ndarray) -> bool:
     return bool(np.median(np.abs(np.linalg.norm(quats, axis=1) - 1)) < 0.02)
 
 
@@ -69,11 +72,11 @@ def _is_counter(header: list[str], table: np.ndarray) -> bool:
             re.fullmatch(r"(frame|index|time|t|sec|unnamed)?([^a-z].*|stamp|s|onds)?", header[0])
         )
     rises = bool((np.diff(table[:, 0]) > 0).all())
-    return rises and _is_unit(table[:, 4:8]) and not _is_unit(table[:, 3:7])
+    return rises and _is_unit_quaternion(table[:, 4:8]) and not _is_unit_quaternion(table[:, 3:7])
 
 
 def _euler_columns(header: list[str]) -> list[int]:
-    """Those about x, y and z."""
+    """Find which of the three rotation columns are the angles about x, y and z."""
     patterns = [
         rf"{word}|(rot|euler).*{axis}\b" for word, axis in zip(("roll", "pitch", "yaw"), "xyz")
     ]
@@ -87,7 +90,7 @@ def _euler_columns(header: list[str]) -> list[int]:
 
 
 def _parse(text: str) -> tuple[list[str], np.ndarray]:
-    """The header's names in lower case, if there is one, and the numbers."""
+    """Return the header's names in lower case, or none, and the numbers [frames, columns]."""
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;"')]
     lines = [
         (n, line) for i, (n, line) in enumerate(lines) if i < _MAX_TITLE_LINES or line[0] != "#"
@@ -139,8 +142,11 @@ def _is_number(cell: str) -> bool:
     return True
 
 
-def _rate(times: np.ndarray, is_time: bool) -> float | None:
-    """None for frame numbers. Times that step by more than 1 are milliseconds."""
+def _frame_rate(times: np.ndarray, is_time: bool) -> float | None:
+    """Return the frame rate that a first column gives, or None if it holds frame numbers.
+
+    Times that step by more than 1 are milliseconds.
+    """
     step = (times[-1] - times[0]) / (len(times) - 1)
     if not step > 0 or np.abs(np.diff(times) - step).max() > step / 2:
         raise ClipError("its first column does not rise evenly. Set `fps` in a mapping file")
@@ -152,7 +158,7 @@ def _rate(times: np.ndarray, is_time: bool) -> float | None:
 def _joints(
     dofs: np.ndarray, names: list[str], character: Character, mapping: MappingFile
 ) -> np.ndarray:
-    """By the header, unless there is none or it only numbers them."""
+    """Bind the joint columns by the header, unless there is none or it only numbers them."""
     is_numbered = len({re.sub(r"\d", "", name) for name in names}) <= 1
     if mapping.columns or is_numbered:
         return joint_clips.in_order(dofs, character, mapping)
@@ -164,7 +170,8 @@ def _named_order(header: list[str]) -> str | None:
     return order if order in ("wxyz", "xyzw") else None
 
 
-def _unit(pos: np.ndarray, character: Character) -> float:
+def _metres_per_unit(pos: np.ndarray, character: Character) -> float:
+    """Guess the metres in one unit of the positions, from the root's height."""
     ratio = np.quantile(pos[:, 2], 0.9) / standing_height(character)
     for unit, name in ((0.01, "centimetres"), (0.001, "millimetres")):
         if 0.6 < ratio * unit < 2:

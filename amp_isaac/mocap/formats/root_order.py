@@ -1,4 +1,4 @@
-"""Tells the order of a root's quaternions from physics: the wrong one cannot stand."""
+"""Tells whether a root's quaternions are wxyz or xyzw: in the wrong order, it cannot stand."""
 
 from __future__ import annotations
 
@@ -14,32 +14,44 @@ from amp_isaac.mocap.formats.validation import OTHER_ORDER, as_wxyz, wrong_order
 from amp_isaac.mocap.support import speed_span, support_velocity
 from amp_isaac.mocap.take import Take
 
-Points = Callable[[np.ndarray], Tensor]  # the root's wxyz to points [frames, points, 3] of the body
-_CLEARLY = 0.1
+# A function from the root's wxyz rotations [frames, 4] to points of the body [frames, points, 3].
+Points = Callable[[np.ndarray], Tensor]
+_CLEAR_MARGIN = 0.1  # of implausibility, by which the other order must win
 
 
 def likeliest_order(
     quats: np.ndarray, usual: str, points: Points, fps: float, up: str = "z"
 ) -> str:
-    """`usual`, unless the other order is clearly more plausible. `up` is that of `quats`."""
+    """Return the `usual` order, unless the other one is clearly more plausible.
+
+    Args:
+        quats: The root's rotation, as the file has it: [frames, 4].
+        usual: The order that the format prescribes, `wxyz` or `xyzw`.
+        points: Gives the body's points [frames, points, 3], with z up, for wxyz root rotations.
+        fps: Frames in a second.
+        up: The up axis of `quats`.
+    """
     own, other = (
         _implausibility(as_wxyz("the root's rotation", quats, order), points, fps, up)
         for order in (usual, OTHER_ORDER[usual])
     )
-    return OTHER_ORDER[usual] if other < min(own / 2, own - _CLEARLY) else usual
+    return OTHER_ORDER[usual] if other < min(own / 2, own - _CLEAR_MARGIN) else usual
 
 
 def require_order(
     quats: np.ndarray, order: str, mapping: MappingFile, points: Points, fps: float, up: str = "z"
 ) -> np.ndarray:
-    """The quaternions as wxyz, from the mapping's order, or else from the format's if it fits."""
+    """Return the root's quaternions as wxyz, or refuse them if they do not fit `order`.
+
+    An order in the mapping file is taken without a check.
+    """
     if not mapping.quaternion and likeliest_order(quats, order, points, fps, up) != order:
         raise wrong_order(order)
     return as_wxyz("the root's rotation", quats, mapping.quaternion or order)
 
 
 def require_upright(take: Take, order: str, mapping: MappingFile) -> Take:
-    """For a take that is already built, from a root whose quaternions were read in `order`."""
+    """Check the quaternion order of a built take, whose root was read in `order`."""
     root, written = take.quat[:, :1], take.quat[:, 0, ["wxyz".index(part) for part in order]]
     local = rotations.rotate(rotations.inverse(root), take.pos - take.pos[:, :1])
 
@@ -51,7 +63,7 @@ def require_upright(take: Take, order: str, mapping: MappingFile) -> Take:
 
 
 def _implausibility(quats: np.ndarray, points: Points, fps: float, up: str) -> float:
-    """Tilt, and the lowest point's speed and distance from the floor."""
+    """Add up the root's tilt, and the lowest point's speed and distance from the floor."""
     level = ["wxyz".index(axis) for axis in "xyz" if axis != up]
     pos = points(quats)
     tilt = np.arccos((1 - 2 * np.square(quats[:, level]).sum(-1)).clip(-1, 1)).mean()

@@ -19,7 +19,7 @@ _Bone = Tuple[str, str, Tuple[float, float, float]]  # its name, its parent's, a
 
 
 def _skeleton(trunk: Sequence[_Bone], left: Sequence[_Bone]) -> Skeleton:
-    """A `*` in a name stands for the side."""
+    """Build a symmetric skeleton from its trunk and left side. `*` in a name is the side."""
     bones = [*trunk]
     for side, sign in (("right", -1), ("left", 1)):
         bones += [
@@ -99,7 +99,11 @@ HUMANOID_DOFS = [
 def posed(
     skeleton: Skeleton, fps: float, loop: bool, root_pos: np.ndarray, local: dict[str, np.ndarray]
 ) -> Take:
-    """`local` has quaternions [frames, 4] or rotation vectors [frames, 3], of joints that turn."""
+    """Build a take from the root's positions [frames, 3] and local rotations by joint name.
+
+    A rotation is given as wxyz quaternions [frames, 4] or as rotation vectors [frames, 3]. Joints
+    that `local` does not list keep their rest pose.
+    """
     quats = rotations.from_yaw(torch.zeros(len(root_pos), len(skeleton.names)))
     for name, values in local.items():
         turn = torch.tensor(values)
@@ -111,7 +115,10 @@ def posed(
 
 
 def humanoid_turns(dofs: np.ndarray) -> dict[str, np.ndarray]:
-    """Rotation vectors by body. Three values are an exponential map, and one turns about y."""
+    """Convert the humanoid's values [frames, 28] to rotation vectors [frames, 3] by body.
+
+    Three values of a joint are an exponential map, and a single value is an angle about y.
+    """
     ends = np.cumsum([count for *_, count in HUMANOID_DOFS])
     return {
         body: values if count == 3 else values * [0, 1, 0]

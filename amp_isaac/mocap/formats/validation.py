@@ -1,4 +1,4 @@
-"""Checks on the arrays in a motion file, shared by the readers."""
+"""Validates the arrays and values in a motion file, for all readers."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ OTHER_ORDER = {"wxyz": "xyzw", "xyzw": "wxyz"}
 def frames_of(
     name: str, values: ArrayLike, *shape: int, count: int | None = None, dtype: type = np.float64
 ) -> np.ndarray:
-    """`values` as finite floats [frames, *shape], with `count` frames if that is given."""
+    """Return `values` as finite floats [frames, *shape], or refuse them by their `name`.
+
+    If `count` is given, there must be that many frames.
+    """
     array: np.ndarray = np.asarray(values, dtype=dtype)
     if len(array) < 2:
         raise ClipError(f"it has {len(array)} frames, and a clip needs at least 2")
@@ -31,7 +34,10 @@ def frames_of(
 
 
 def table_of(rows: Any, widths: dict[int, str] | None = None) -> np.ndarray:
-    """Rows of one length as [frames, values]. `widths` names the lengths that are known."""
+    """Return rows of equal length as an array [frames, values].
+
+    `widths` lists the lengths that are allowed, each with the name of the skeleton that has it.
+    """
     width = len(rows[0]) if len(rows) else 0
     if len(rows) and widths is not None and width not in widths:
         known = " and ".join(f"{name}'s has {count}" for count, name in widths.items())
@@ -43,6 +49,7 @@ def table_of(rows: Any, widths: dict[int, str] | None = None) -> np.ndarray:
 
 
 def choice(key: str, value: object, *valid: str) -> str:
+    """Return `value` as lower-case text, or refuse it unless it is one of `valid`."""
     if str(value).lower() not in valid:
         raise ClipError(f"`{key}` is {str(value)[:40]!r}, not {' or '.join(valid)}")
     return str(value).lower()
@@ -54,7 +61,10 @@ def check_joint_count(count: int) -> None:
 
 
 def as_wxyz(name: str, quats: np.ndarray, order: str) -> np.ndarray:
-    """Quaternions [frames, ..., 4], scaled to unit length. Real files stray far from it."""
+    """Convert quaternions [frames, ..., 4] from `order` to wxyz, and normalise them.
+
+    Those in real files can be far from unit length.
+    """
     length = np.linalg.norm(quats, axis=-1, keepdims=True)
     bad = np.argwhere(length < 1e-3)
     if len(bad):
@@ -63,7 +73,10 @@ def as_wxyz(name: str, quats: np.ndarray, order: str) -> np.ndarray:
 
 
 def joint_quaternions(quats: np.ndarray, order: str, mapping: MappingFile) -> np.ndarray:
-    """[frames, joints, 4] as wxyz. Most joints turn little, so w is their largest part."""
+    """Convert local joint rotations [frames, joints, 4] to wxyz, and check their order.
+
+    Most joints turn little, so in the right order w is their largest component.
+    """
     read = as_wxyz("a rotation", quats, mapping.quaternion or order)
     other = as_wxyz("a rotation", quats, OTHER_ORDER[order])
     if (
@@ -75,6 +88,7 @@ def joint_quaternions(quats: np.ndarray, order: str, mapping: MappingFile) -> np
 
 
 def wrong_order(order: str) -> ClipError:
+    """Make the error for a file whose quaternions do not seem to be in its format's `order`."""
     other = OTHER_ORDER[order]
     return ClipError(
         f"its quaternions look like {other}, where {order} belongs. Say which they are in a "

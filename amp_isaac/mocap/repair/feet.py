@@ -1,4 +1,4 @@
-"""Where a character's feet are planted, and the clip with those feet held still on the ground."""
+"""Foot contact detection and foot-skate clean-up: holds planted feet still on the ground."""
 
 from __future__ import annotations
 
@@ -18,16 +18,26 @@ from amp_isaac.mocap.support import speed_span
 from amp_isaac.motion.clip import Clip
 
 _Z = torch.tensor([0.0, 0.0, 1.0])
-_FADE_SECONDS = 0.2
-_FLAT = 0.35  # radians: a planted foot that tilts less is laid flat
-_ROLLS = 0.6  # radians from its mean tilt
+_FADE_SECONDS = 0.2  # over which a correction eases in before a stance, and out after it
+_FLAT_TILT = 0.35  # radians: a planted foot that tilts less is laid flat
+_ROLLING_TILT = 0.6  # radians: a foot that strays further from its mean tilt is rolling over
 # A point is planted while it is this low and slow, for this long. The margins are wide: a foot
 # that is still in the source is not quite so on another skeleton.
-_HEIGHT, _SPEED, _SECONDS = 0.05, 0.3, 0.08
+_PLANTED_HEIGHT = 0.05  # metres
+_PLANTED_SPEED = 0.3  # m/s
+_PLANTED_SECONDS = 0.08
+_SOLE_THICKNESS = 0.005  # metres above the foot's lowest point that count as its sole
+_MIN_SOLE_LENGTH = 0.04  # metres. A shorter foot is all toe.
+_TOE_LENGTH = 0.01  # metres
+_ALLOWED_SINKING = 0.003  # metres
 
 
 class Foot:
-    """Its poses are [frames, 3] and [frames, 4]. A foot with no sole is all toe."""
+    """One foot of a character, with the sole and toe that its collision shapes give.
+
+    Its methods take the foot's world positions `pos` [frames, 3] and rotations `quat` [frames, 4].
+    A foot with no sole, such as a ball, is all toe.
+    """
 
     def __init__(self, character: Character, body: int) -> None:
         self.body, own = body, character.ball_body == body
@@ -35,24 +45,31 @@ class Foot:
         self._standing = pose_at_origin(character, character.standing)[1][body]
         offsets = rotations.rotate(self._standing, self._centres)
         heights = offsets[:, 2] - self._radii
-        sole = heights < heights.min() + 0.005
+        sole = heights < heights.min() + _SOLE_THICKNESS
         forward = offsets[:, 0]
-        self.has_sole = bool(forward[sole].max() - forward[sole].min() > 0.04)
-        self.toe = self._centres[sole & (forward > forward[sole].max() - 0.01)].mean(0)
+        self.has_sole = bool(forward[sole].max() - forward[sole].min() > _MIN_SOLE_LENGTH)
+        self.toe = self._centres[sole & (forward > forward[sole].max() - _TOE_LENGTH)].mean(0)
 
     def lowest(self, pos: Tensor, quat: Tensor) -> Tensor:
+        """Return the height of the foot's lowest point: [frames]."""
         centres = pos[:, None] + rotations.rotate(quat[:, None], self._centres)
         return (centres[..., 2] - self._radii).amin(-1)
 
     def planted(self, pos: Tensor, quat: Tensor, fps: float) -> Tensor:
-        """Masks [2, frames] of when the ankle is planted, and when the toe is."""
-        toe, is_low = pos + rotations.rotate(quat, self.toe), self.lowest(pos, quat) < _HEIGHT
-        toe_is_low = toe[:, 2] < self._radii.max() + _HEIGHT
+        """Return masks [2, frames] of when the ankle is planted, and when the toe is."""
+        toe, is_low = (
+            pos + rotations.rotate(quat, self.toe),
+            self.lowest(pos, quat) < _PLANTED_HEIGHT,
+        )
+        toe_is_low = toe[:, 2] < self._radii.max() + _PLANTED_HEIGHT
         ankle = _still(pos, is_low & self.has_sole, fps)
         return torch.stack([ankle, _still(toe, is_low & toe_is_low, fps)])
 
     def pinned(self, pos: Tensor, quat: Tensor, fps: float, known: Tensor) -> tuple[Tensor, Tensor]:
-        """The foot's poses with no slip where it is planted, and never below the ground."""
+        """Return the foot's poses with no slip where it is planted, and never below the ground.
+
+        `known` [2, frames] marks further frames that count as planted.
+        """
         ankle, toe = known | self.planted(pos, quat, fps)
         turned = quat.clone()
         for run in _runs(ankle):
@@ -70,27 +87,28 @@ class Foot:
         return pos - self.lowest(pos, quat).clamp(max=0)[:, None] * _Z, quat
 
     def _settled(self, quat: Tensor, toe_is_planted: Tensor) -> Tensor:
-        """One tilt for a whole stance, and a heading that turns only while the toe moves."""
+        """Give a stance one tilt, and a heading that turns only while the toe moves."""
         turn = rotations.multiply(quat, rotations.inverse(self._standing))
         yaw = torch.tensor(np.unwrap(rotations.yaw(turn).numpy()), dtype=torch.float32)
         tilt = rotations.to_rotation_vector(rotations.multiply(rotations.from_yaw(-yaw), turn))
         mean = tilt.mean(0)
-        if (tilt - mean).norm(dim=-1).max() > _ROLLS:
+        if (tilt - mean).norm(dim=-1).max() > _ROLLING_TILT:
             return quat  # it rolls over, as in getting up
         steps = yaw.diff() * ~(toe_is_planted[1:] & toe_is_planted[:-1])
         heading = torch.cat([yaw[:1], steps]).cumsum(0)
         heading = rotations.from_yaw(heading + (yaw - heading).mean())
-        level = rotations.from_rotation_vector(mean * (mean.norm() > _FLAT))
+        level = rotations.from_rotation_vector(mean * (mean.norm() > _FLAT_TILT))
         return rotations.multiply(heading, rotations.multiply(level, self._standing))
 
 
 def feet_of(character: Character) -> list[Foot]:
+    """List the character's feet that have collision shapes."""
     bodies = character.roles.get("foot", [])
     return [Foot(character, body) for body in bodies if (character.ball_body == body).any()]
 
 
 def pin_feet(clip: Clip, captured: Clip, character: Character) -> Clip:
-    """The legs and the root make up for what the feet are moved by.
+    """Hold planted feet still, and move the legs and the root by inverse kinematics to match.
 
     `captured` is the clip before its seam was closed, which may have set planted feet moving.
     """
@@ -127,28 +145,29 @@ def _pin(clip: Clip, character: Character, known: list[Tensor]) -> Clip:
     # Where a joint limit kept a foot in the ground, the whole body rises.
     pos, quat = body_poses(character, *pose)
     depths = [-foot.lowest(pos[:, foot.body], quat[:, foot.body]) for foot in feet]
-    rise = (torch.stack([0 * pos[:, 0, 0], *depths]).amax(0) - 0.003).clamp(min=0)
+    rise = (torch.stack([0 * pos[:, 0, 0], *depths]).amax(0) - _ALLOWED_SINKING).clamp(min=0)
     return replace(clip, **pose._replace(root_pos=pose.root_pos + rise[:, None] * _Z)._asdict())
 
 
 def _still(points: Tensor, is_low: Tensor, fps: float) -> Tensor:
-    """Speed is taken across 1/30 s, which evens out a fast capture's noise."""
+    """Mark the frames in which a point [frames, 3] is low and slow for long enough."""
     span = speed_span(fps, len(points))
-    slow = (points[span:] - points[:-span]).norm(dim=-1) * fps / span < _SPEED
+    slow = (points[span:] - points[:-span]).norm(dim=-1) * fps / span < _PLANTED_SPEED
     slow = slow & is_low[span:] & is_low[:-span]
     mask = torch.zeros(len(points), dtype=torch.bool)
     for run in _runs(slow):
-        if (run.stop - run.start + span) / fps >= _SECONDS:
+        if (run.stop - run.start + span) / fps >= _PLANTED_SECONDS:
             mask[run.start : run.stop + span] = True
     return mask
 
 
 def _runs(mask: Tensor) -> list[slice]:
+    """List the runs of consecutive true frames."""
     return [run for (run,) in ndimage.find_objects(ndimage.label(mask.numpy())[0])]
 
 
 def _faded(values: Tensor, known: Tensor, fps: float) -> Tensor:
-    """`values` [frames, 3] where they are known, easing to zero or to the next known ones."""
+    """Keep `values` [frames, 3] where known, and ease to zero or to the next known ones."""
     frames = torch.arange(len(known), dtype=torch.float64)
     before = torch.where(known, frames, -torch.inf).cummax(0).values
     after = torch.where(known, frames, torch.inf).flip(0).cummin(0).values.flip(0)

@@ -1,4 +1,4 @@
-"""Makes a clip one that the character can be put into. Each repair says what it changed."""
+"""The repairs that make a clip fit for a character to start from. Each logs what it changed."""
 
 from __future__ import annotations
 
@@ -18,17 +18,25 @@ from amp_isaac.mocap.support import speed_span, support_velocity
 from amp_isaac.motion.clip import Clip
 
 _log = logging.getLogger(__name__)
-# Low enough to miss the flight of a run, and high enough to ignore a toe that dips.
+# The share of frames whose lowest point ends up at or below the ground.
+# It is low enough to miss the flight of a run, and high enough to ignore a toe that dips.
 _GROUND_QUANTILE = 0.4
 _MAX_SHIFT = 2.0  # metres
-_SLIDING = 0.6  # m/s, for each metre of the root's height
-_MAX_CALIBRATION = 3  # frames
-_SEAM_SECONDS = 0.3  # on either side
+_SLIDING_SPEED = 0.6  # m/s, for each metre of the root's height
+_MAX_CALIBRATION_FRAMES = 3
+_SEAM_SECONDS = 0.3  # blended on either side of a loop's seam
 _OUT_OF_RANGE, _FAR_OUT_OF_RANGE = math.radians(5), math.radians(30)
 
 
 def repaired(clip: Clip, character: Character, ground: bool, pin: bool) -> Clip:
-    """Without `ground` it keeps its height, and its feet are not pinned either."""
+    """Apply the repairs in order: joint ranges, travel, grounding, the loop's seam and the feet.
+
+    Args:
+        clip: A clip of the character's joints.
+        character: The character that is to perform it.
+        ground: Whether to put it on the ground. If not, it keeps its height and `pin` is ignored.
+        pin: Whether to restore its travel and pin its feet.
+    """
     clip = fit_joint_ranges(clip, character)
     clip = restore_travel(clip, character) if ground and pin else clip
     captured = put_on_ground(clip, character) if ground else clip
@@ -38,12 +46,15 @@ def repaired(clip: Clip, character: Character, ground: bool, pin: bool) -> Clip:
 
 
 def calibration_frames(pos: Tensor, name: str) -> int:
-    """How many frames come before a jump at the very start, as after a T-pose."""
-    start = pos[: _MAX_CALIBRATION + 6]
+    """Count the frames before a jump at the very start, such as those of a T-pose.
+
+    `pos` holds the joints' positions [frames, joints, 3], and `name` is for the log.
+    """
+    start = pos[: _MAX_CALIBRATION_FRAMES + 6]
     start = start - start.median(1, keepdim=True).values
     steps = start.diff(dim=0).norm(dim=-1).amax(-1)
     size = start[-1].norm(dim=-1).median()
-    for count in range(min(_MAX_CALIBRATION, len(steps) - 2), 0, -1):
+    for count in range(min(_MAX_CALIBRATION_FRAMES, len(steps) - 2), 0, -1):
         if steps[count - 1] > max(0.4 * size, 3 * steps[count:].max()):
             _log.info("%s: dropped %d calibration frame(s) from the start", name, count)
             return count
@@ -55,18 +66,18 @@ def restore_travel(clip: Clip, character: Character) -> Clip:
     points = ball_bottoms(
         character, *body_poses(character, clip.root_pos, clip.root_quat, clip.joint_pos)
     )
-    step = speed_span(clip.fps, len(points))
-    heights = points[step:, :, 2].amin(-1)
-    support = support_velocity(points, step, clip.fps)[heights <= heights.median()]
+    span = speed_span(clip.fps, len(points))
+    heights = points[span:, :, 2].amin(-1)
+    support = support_velocity(points, span, clip.fps)[heights <= heights.median()]
     slip, drift = float(support.norm(dim=-1).quantile(0.25)), support.median(0).values
     size, travel = standing_height(character), (clip.root_pos[-1] - clip.root_pos[0])[:2]
-    if clip.duration < 0.4 or slip < _SLIDING * size:
+    if clip.duration < 0.4 or slip < _SLIDING_SPEED * size:
         return clip
     if drift.norm() > slip / 2 and travel.norm() / clip.duration < drift.norm() / 4:
         _log.info("%s: it moves on the spot, and now travels at %.1f m/s", clip.name, drift.norm())
         time = torch.arange(len(points))[:, None] / clip.fps
         return replace(clip, root_pos=clip.root_pos - time * torch.cat([drift, torch.zeros(1)]))
-    if slip > 2 * _SLIDING * size and drift.norm() > slip / 2:
+    if slip > 2 * _SLIDING_SPEED * size and drift.norm() > slip / 2:
         raise ClipError(
             f"whatever is on the ground slides at {slip:.1f} m/s or more. Check the unit of its "
             "root's position, its up axis and its quaternion order. To take it as it is, use "
@@ -97,6 +108,7 @@ def close_seam(clip: Clip) -> Clip:
 
 
 def plant_feet(clip: Clip, captured: Clip, character: Character) -> Clip:
+    """Pin the feet as `pin_feet` does, and log how far they moved."""
     pinned, feet = pin_feet(clip, captured, character), character.roles.get("foot", [])
     before, after = (
         body_poses(character, c.root_pos, c.root_quat, c.joint_pos)[0][:, [0, *feet]]

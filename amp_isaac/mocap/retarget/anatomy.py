@@ -21,28 +21,31 @@ from amp_isaac.mocap.take import Take
 
 _ENDS = {"hand": "hand|wrist|front.*(foot|paw|hoof)", "foot": "foot|ankle|paw|hoof"}
 _HELPER = re.compile(r"twist|roll|pole|target|ctrl|nub|(^|[^a-z])(ik|end)([^a-z]|$)")
-_UP_MARGIN = 0.1
+_UP_MARGIN = 0.1  # by which the best up axis must beat the next
 
 
 @dataclass(frozen=True)
 class Bones:
-    """A limb, as joints of the take."""
+    """One limb of a take, as indices of its joints."""
 
-    base: int
-    middle: int
-    end: int
+    base: int  # hip or shoulder
+    middle: int  # knee or elbow
+    end: int  # ankle or wrist
     toe: int | None  # the next joint on, if there is one
     top: int  # the first joint that is off the trunk. In a dog's hind leg, it is above the base.
 
 
 @dataclass(frozen=True)
 class Anatomy:
+    """The joints of a take that retargeting follows."""
+
     limbs: dict[str, Bones]  # by `left_foot` and so on. There may be no hands.
     pelvis: int
     head: int | None
 
 
 def find_anatomy(take: Take, mapping: MappingFile) -> Anatomy:
+    """Find a take's limbs, pelvis and head. Joints named in the mapping file come first."""
     names = [name.lower() for name in take.skeleton.names]
     given = {part: _joint(names, name) for part, name in mapping.joints.items()}
     limbs = {}
@@ -71,6 +74,7 @@ def _joint(names: list[str], name: str) -> int:
 
 
 def _find_end(take: Take, key: str) -> int | None:
+    """Find the joint that is named like `key`, such as `left_foot`."""
     side, role = key.split("_")
     parts = "(hand|wrist|foot|ankle|paw|hoof)"
     on_side = rf"{side}|(^|[^a-z]){side[0]}([^a-z]|$|{parts})|{parts}{side[0]}($|[^a-z])"
@@ -88,11 +92,15 @@ def _find_end(take: Take, key: str) -> int | None:
 
 
 def _topmost(take: Take, joints: list[int]) -> list[int]:
+    """Keep those of `joints` that are below none of the others."""
     return [j for j in joints if not set(take.skeleton.path_to(j)[:-1]) & set(joints)]
 
 
 def _bones(take: Take, key: str, end: int, twin: int, given: dict[str, int]) -> Bones:
-    """Up from the end, past joints that only twist a bone or sit on another."""
+    """Find a limb by walking up from its end, past joints that only twist a bone or sit on another.
+
+    `twin` is the end of the limb on the other side, and `given` holds the mapping file's joints.
+    """
     skeleton, pos = take.skeleton, take.pos[len(take.pos) // 2]
     own = [j for j in skeleton.path_to(end) if j not in skeleton.path_to(twin)]
     side, role = key.split("_")
@@ -117,7 +125,7 @@ def _bones(take: Take, key: str, end: int, twin: int, given: dict[str, int]) -> 
         return float((pos[first] - pos[second]).norm())
 
     def bend(upper: int, joint: int, lower: int) -> float:
-        """The most, in degrees."""
+        """Return the largest bend at `joint` over the take, in degrees."""
         first, second = take.pos[:, [upper, joint, lower]].diff(dim=1).unbind(1)
         return math.degrees(torch.cosine_similarity(first, second).min().clamp(-1, 1).acos())
 
@@ -148,7 +156,7 @@ def _bones(take: Take, key: str, end: int, twin: int, given: dict[str, int]) -> 
 
 
 def rest_up(take: Take, anatomy: Anatomy) -> Tensor | None:
-    """The axis along which the rest pose stands, if it does."""
+    """Return the axis [3] along which the rest pose stands, or None if it does not stand."""
     rest, legs = take.skeleton.rest(), [anatomy.limbs[f"{s}_foot"] for s in ("left", "right")]
     spans = normalize(torch.stack([rest[leg.base] - rest[leg.end] for leg in legs]), dim=-1)
     axis = spans.mean(0).round()
@@ -156,7 +164,10 @@ def rest_up(take: Take, anatomy: Anatomy) -> Tensor | None:
 
 
 def up_axis(take: Take, anatomy: Anatomy, mapping: MappingFile) -> Tensor:
-    """Along it the hips are above the feet, and the lowest joint stays at a floor near zero."""
+    """Return the take's up axis [3].
+
+    Along it the hips are above the feet, and the lowest joint stays at a floor near zero.
+    """
     axes = dict(zip(AXES, torch.cat([torch.eye(3), -torch.eye(3)])))
     if mapping.up or take.is_z_up:
         return axes[mapping.up or "z"]

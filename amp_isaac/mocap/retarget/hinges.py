@@ -12,19 +12,19 @@ from amp_isaac.character.model import Character
 from amp_isaac.mocap.smoothing import spread_jumps
 
 _WINDINGS = 2 * np.pi * np.array(list(itertools.product((-1, 0, 1), repeat=3)))
-_CANDIDATES = 4
+_CANDIDATES = 4  # sets of Euler angles that are tried in each frame
 MAX_SPEED = 40.0  # rad/s: faster than a back-flip's arm swing
 _RANGE_WEIGHT = 30.0  # a second spent a radian out of range, against a jump of a radian
 
 
 def is_plain(character: Character, body: int) -> bool:
-    """Whether it has one hinge, or three along its x, y and z axes."""
+    """Whether a body has one hinge, or three along its x, y and z axes."""
     axes = character.joint_axis[character.joints_of(body)].abs().numpy()
     return len(axes) == 1 or (len(axes) == 3 and np.allclose(axes.T @ axes, np.eye(3)))
 
 
 def angles_of(character: Character, body: int, turn: Rotation, fps: float) -> np.ndarray:
-    """The angles [frames, hinges] that turn a plain body so, from its zero pose."""
+    """Return the angles [frames, hinges] that rotate a plain body by `turn` from its zero pose."""
     joints = character.joints_of(body)
     axes, zero = character.joint_axis[joints].numpy(), character.joint_rest[joints].numpy()
     limits = character.joint_range[joints].numpy() - zero[:, None]
@@ -37,11 +37,11 @@ def angles_of(character: Character, body: int, turn: Rotation, fps: float) -> np
 
 
 def stacked_angles(turn: Rotation, axes: np.ndarray, limits: np.ndarray, fps: float) -> np.ndarray:
-    """Angles [frames, 3] of three stacked hinges that stay in range and do not jump.
+    """Return angles [frames, 3] of three stacked hinges that stay in range and do not jump.
 
-    A rotation has two sets of Euler angles, each up to whole turns. This takes the path through
-    them that moves least and leaves the range least. A full arm circle has no path in range, and
-    unwinds once, over a few frames.
+    A rotation has two sets of Euler angles, each up to whole turns. Dynamic programming finds the
+    path through them that moves least and leaves the range least. A full arm circle has no path in
+    range, and unwinds once, over a few frames.
     """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Gimbal lock")  # any of the solutions there will do

@@ -1,7 +1,7 @@
-"""What a character should match of a take: where its feet are, and how its bones lie.
+"""The inverse kinematics targets of retargeting: where a take's feet are, and how its bones lie.
 
-No rest pose is taken on trust. Bones' directions need none, and the way that a pelvis, head or foot
-faces is measured in that joint's own frame, over the frames where it is known.
+The take's rest pose is not trusted. The directions of bones need none, and the way that a pelvis,
+head or foot faces is measured in that joint's own frame, over the frames where it is known.
 """
 
 from __future__ import annotations
@@ -25,8 +25,17 @@ _X, _Y, _Z = torch.eye(3)
 _STRAIGHT = 0.1  # the sine of a bend too slight to show a hinge's axis
 
 
-class Goals:
-    """`goals` are for the IK solver, which starts from `root_pos` and `root_quat`."""
+class IkTargets:
+    """What a character should match of a take that has z up.
+
+    Attributes:
+        goals: The goals for the IK solver.
+        root_pos: The root's position for the solver to start from: [frames, 3].
+        root_quat: The root's rotation for the solver to start from: [frames, 4].
+        scale: Metres on the character for each unit of the take.
+        pos: The take's joint positions at that scale: [frames, joints, 3].
+        floor: The height, at that scale, of the take's feet when they are down.
+    """
 
     def __init__(
         self, take: Take, anatomy: Anatomy, character: Character, mapping: MappingFile
@@ -34,21 +43,23 @@ class Goals:
         """The take has z up."""
         self._take, self._anatomy, self._character = take, anatomy, character
         self._standing = pose_at_origin(character, character.standing)
-        self._on_four = len(character.roles.get("foot", [])) == 4
+        self._is_quadruped = len(character.roles.get("foot", [])) == 4
         own = limbs_of(character)
         self._limbs = {key: (own[key], bones) for key, bones in anatomy.limbs.items() if key in own}
-        self._legs = {k: v for k, v in self._limbs.items() if self._on_four or k.endswith("foot")}
-        if self._on_four != self._source_is_on_four():
-            counts = ("two", "four") if self._on_four else ("four", "two")
+        self._legs = {
+            k: v for k, v in self._limbs.items() if self._is_quadruped or k.endswith("foot")
+        }
+        if self._is_quadruped != self._source_is_quadruped():
+            counts = ("two", "four") if self._is_quadruped else ("four", "two")
             mismatch = f"it moves on {counts[0]} legs, and {character.name} on {counts[1]}"
             if "left_hip" not in mapping.joints:
                 raise ClipError(f"{mismatch}. To insist, name its left_hip in a mapping file")
-        if self._on_four and len(self._legs) < 4:
+        if self._is_quadruped and len(self._legs) < 4:
             raise ClipError("name its front feet as hands, under `joints` in a mapping file")
         self._length = sum(own["left_foot"].bones)
-        self.scale = mapping.scale or min(self._fit(*leg) for leg in self._legs.values())
+        self.scale = mapping.scale or min(self._leg_scale(*leg) for leg in self._legs.values())
         self.pos = self.scale * take.pos
-        self._tips = {key: self._track(bones) for key, (_, bones) in self._legs.items()}
+        self._tips = {key: self._tip_positions(bones) for key, (_, bones) in self._legs.items()}
         self.floor = min(float(tip[:, 2].quantile(0.05)) for tip in self._tips.values())
 
         self.goals: list[ik.Goal] = []
@@ -56,11 +67,14 @@ class Goals:
         for key, (limb, bones) in self._limbs.items():
             if key in self._legs:
                 self._add_foot(key, limb, bones)
-            if not self._on_four:
+            if not self._is_quadruped:
                 self._add_bones(limb, bones)
 
-    def _source_is_on_four(self) -> bool:
-        """Its trunk is level, and unlike a crawling person's, its knees are off the ground."""
+    def _source_is_quadruped(self) -> bool:
+        """Whether the take moves on four legs.
+
+        Its trunk is then level and, unlike a crawling person's, its knees are off the ground.
+        """
         limbs, pos = self._anatomy.limbs, self._take.pos
         if "left_hand" not in limbs:
             return False
@@ -72,29 +86,34 @@ class Goals:
         return bool((level & raised & (hip - foot > shin)).float().mean() > 0.6)
 
     def _chain(self, bones: Bones) -> list[int]:
-        """The joints of a leg that stand for the character's two bones."""
-        if not self._on_four:
+        """List the joints of a take's leg that stand for the character's two bones."""
+        if not self._is_quadruped:
             return [bones.base, bones.middle, bones.end]
         path = self._take.skeleton.path_to(bones.end if bones.toe is None else bones.toe)
         return path[path.index(bones.top) :]
 
-    def _fit(self, limb: Limb, bones: Bones) -> float:
-        """The scale at which the legs are as long, and the character can reach as far."""
+    def _leg_scale(self, limb: Limb, bones: Bones) -> float:
+        """Return the largest scale at which the take's leg is no longer and reaches no further."""
         pos = self._take.pos[:, self._chain(bones)]
         length = pos.diff(dim=1).norm(dim=-1).sum(-1).median()
         reach = (pos[:, -1] - pos[:, 0]).norm(dim=-1).quantile(0.95)
         return min(float(sum(limb.bones) / length), float(limb.reach / reach))
 
-    def _track(self, bones: Bones) -> Tensor:
+    def _tip_positions(self, bones: Bones) -> Tensor:
         return self.pos[:, self._chain(bones)[-1]]
 
     def _bases(self, role: str) -> tuple[Tensor, Tensor, list[ik.Point]]:
-        """The middle of the source's hips or shoulders, the way to the left one, and our two."""
+        """Describe the hips or the shoulders.
+
+        Returns the middle of the take's two, the direction to its left one, and the character's
+        two.
+        """
         pairs = [self._limbs[f"{side}_{role}"] for side in ("left", "right")]
-        left, right = (self.pos[:, b.top if self._on_four else b.base] for _, b in pairs)
+        left, right = (self.pos[:, b.top if self._is_quadruped else b.base] for _, b in pairs)
         return (left + right) / 2, normalize(left - right, dim=-1), [limb.base for limb, _ in pairs]
 
     def _add_trunk(self) -> tuple[Tensor, Tensor]:
+        """Add the goals of the trunk and head, and return a first guess of the root's pose."""
         hips, hip_line, own_hips = self._bases("foot")
         centre, upward, anchors = hips, _Z.expand_as(hips), own_hips
         self._add_vector(own_hips[:1], own_hips[1:], hip_line, 1.0)
@@ -103,7 +122,7 @@ class Goals:
             upward = normalize(shoulders - hips, dim=-1)
             self._add_vector(own_shoulders, own_hips, upward, 3.0)
             self._add_vector(own_shoulders[:1], own_shoulders[1:], shoulder_line, 1.0)
-        if self._on_four:
+        if self._is_quadruped:
             centre, anchors = (hips + shoulders) / 2, own_hips + own_shoulders
             quat = rotations.from_axes(
                 hip_line + shoulder_line, torch.linalg.cross(upward, hip_line + shoulder_line)
@@ -125,37 +144,40 @@ class Goals:
         return centre + self._lift - rotations.rotate(quat, self._own_centre), quat
 
     def _facing(self, joint: int, left: Tensor, upward: Tensor) -> Tensor:
-        """How a joint of the trunk has turned from standing upright and facing +x."""
-        up, at_rest = self._in_frame(joint, upward), rest_up(self._take, self._anatomy)
+        """Return how a joint of the trunk has turned from upright and facing +x: [frames, 4]."""
+        up, at_rest = self._mean_in_frame(joint, upward), rest_up(self._take, self._anatomy)
         if self._take.upright is not None:
             up = rotations.rotate(rotations.inverse(self._take.upright[joint]), _Z)
         elif at_rest is not None and up @ at_rest > 0.5:
             up = at_rest
         return rotations.multiply(
-            self._take.quat[:, joint], rotations.from_axes(self._in_frame(joint, left), up)
+            self._take.quat[:, joint], rotations.from_axes(self._mean_in_frame(joint, left), up)
         )
 
-    def _in_frame(self, joint: int, vectors: Tensor, frames: Tensor | None = None) -> Tensor:
-        """The mean of world vectors [frames, 3] in a joint's own frame."""
+    def _mean_in_frame(self, joint: int, vectors: Tensor, frames: Tensor | None = None) -> Tensor:
+        """Return the mean of world vectors [frames, 3] in a joint's own frame."""
         local = rotations.rotate(rotations.inverse(self._take.quat[:, joint]), vectors)
         return (local if frames is None else local[frames]).mean(0)
 
     def _add_foot(self, key: str, limb: Limb, bones: Bones) -> None:
-        """It follows the source's foot, moved as far as our hip is from the source's."""
+        """Make a foot follow the take's, shifted by the gap between the two skeletons' hips."""
         hip = self.pos[:, self._chain(bones)[0]] - self._centre
         theirs = rotations.rotate(rotations.inverse(self.root_quat), hip).mean(0)
         gap = (limb.base.at(*self._standing) - self._own_centre - theirs) * (_X + _Y)
         # Without the sway of each stride, which would drag a planted foot.
         shift = smoothed(rotations.rotate(self.root_quat, gap), 0.15 * self._take.fps)
         target = self._tips[key] + shift * (_X + _Y) + self._lift
-        if self._on_four:  # its toes are not all as far above the ground
+        if self._is_quadruped:  # its toes are not all as far above the ground
             target = target - (self._tips[key][:, 2].quantile(0.05) - self.floor) * _Z
         self.goals.append(ik.position(limb.end, target, 8 / self._length))
-        if limb.has_ankle and not self._on_four:
+        if limb.has_ankle and not self._is_quadruped:
             self._add_turn(limb.tip, self._foot_turn(bones), 0.7)
 
     def _foot_turn(self, bones: Bones) -> Tensor:
-        """A foot is flat where its ankle is lowest under an upright shin."""
+        """Return how a foot has turned from lying flat: [frames, 4].
+
+        It is taken to be flat where its ankle is lowest under an upright shin.
+        """
         ankle = self.pos[:, bones.end]
         shin = normalize(self.pos[:, bones.middle] - ankle, dim=-1)
         upright = (shin[:, 2] > 0.8) & (ankle[:, 2] < self.floor + 0.1 * self._length)
@@ -165,12 +187,12 @@ class Goals:
             speed = torch.gradient(ankle, dim=0)[0].norm(dim=-1) * self._take.fps
             unrest = ankle[:, 2] + 0.1 * speed
             flat = upright & (unrest <= unrest[upright].quantile(0.25))
-            up = self._in_frame(bones.end, _Z.expand_as(shin), flat)
+            up = self._mean_in_frame(bones.end, _Z.expand_as(shin), flat)
         else:
-            up = self._in_frame(bones.end, shin)
-        left = self._in_frame(bones.end, self._fold_axis(bones, 1))
+            up = self._mean_in_frame(bones.end, shin)
+        left = self._mean_in_frame(bones.end, self._fold_axis(bones, 1))
         if bones.toe is not None:
-            toward_toe = self._in_frame(
+            toward_toe = self._mean_in_frame(
                 bones.end, normalize(self.pos[:, bones.toe] - ankle, dim=-1)
             )
             across = torch.linalg.cross(normalize(up, dim=0), toward_toe)
@@ -191,11 +213,11 @@ class Goals:
         return normalize(joints.diff(dim=1), dim=-1).unbind(1)
 
     def _fold_axis(self, bones: Bones, sign: int) -> Tensor:
-        """The hinge of a knee or elbow, which shows the limb's twist even where it is straight."""
+        """Return a knee's or elbow's hinge axis, which shows even a straight limb's twist."""
         normal = torch.linalg.cross(*self._directions(bones))
-        axis = self._in_frame(bones.base, normal)
+        axis = self._mean_in_frame(bones.base, normal)
         if normal.norm(dim=-1).max() < _STRAIGHT:
-            axis = self._in_frame(bones.base, sign * rotations.rotate(self.root_quat, _Y))
+            axis = self._mean_in_frame(bones.base, sign * rotations.rotate(self.root_quat, _Y))
         return rotations.rotate(self._take.quat[:, bones.base], normalize(axis, dim=0))
 
     def _add_vector(

@@ -18,7 +18,7 @@ from amp_isaac.character.model import Character
 from amp_isaac.mocap.formats.mapping import AXES, MappingFile
 from amp_isaac.mocap.retarget import hinges
 from amp_isaac.mocap.retarget.anatomy import find_anatomy, up_axis
-from amp_isaac.mocap.retarget.ik_targets import Goals
+from amp_isaac.mocap.retarget.ik_targets import IkTargets
 from amp_isaac.mocap.smoothing import smoothed, spread_jumps
 from amp_isaac.mocap.take import Take
 from amp_isaac.motion.clip import Clip
@@ -26,17 +26,24 @@ from amp_isaac.motion.clip import Clip
 _log = logging.getLogger(__name__)
 _BONE_TOLERANCE = 0.03  # metres
 _KEY_HZ = 10  # frames solved from scratch in a second. Those between start from them.
-_UNITS = (1.0, 0.01, 0.001, 0.0254)
+_UNITS = (1.0, 0.01, 0.001, 0.0254)  # metres in a metre, centimetre, millimetre and inch
 
 
 @dataclass(frozen=True)
 class Retargeted:
+    """A clip on a character, with the source motion to draw beside it."""
+
     clip: Clip
     source: Tensor  # [frames, joints, 3]: the take at the character's size, with z up
-    parents: Sequence[int]
+    parents: Sequence[int]  # of the take's joints
 
 
 def retarget(take: Take, name: str, character: Character, mapping: MappingFile) -> Retargeted:
+    """Fit a take to a character, and return it as a clip called `name`.
+
+    A take of the character's own skeleton is copied joint for joint. Any other is fitted by inverse
+    kinematics, within the joint limits.
+    """
     own = None if mapping.joints else _own_skeleton(take, character, mapping)
     if own is not None:
         take, joints = own
@@ -45,15 +52,15 @@ def retarget(take: Take, name: str, character: Character, mapping: MappingFile) 
         anatomy = find_anatomy(take, mapping)
         up = up_axis(take, anatomy, mapping)
         take = _turned(take, _upright(up))
-        goals = Goals(take, anatomy, character, mapping)
-        pose = _solve(character, goals.goals, goals.root_pos, goals.root_quat, take.fps)
-        source = goals.pos - torch.tensor(
-            [0, 0, min(goals.floor, float(goals.pos[..., 2].amin(-1).median()))]
+        targets = IkTargets(take, anatomy, character, mapping)
+        pose = _solve(character, targets.goals, targets.root_pos, targets.root_quat, take.fps)
+        source = targets.pos - torch.tensor(
+            [0, 0, min(targets.floor, float(targets.pos[..., 2].amin(-1).median()))]
         )
         names, axis = take.skeleton.names, AXES[int(torch.cat([up, -up]).argmax())]
         left = [bones for key, bones in anatomy.limbs.items() if key.startswith("left")]
         limbs = " and ".join("/".join(names[j] for j in (b.base, b.middle, b.end)) for b in left)
-        _log.info("%s: retargeted, with %s up and a scale of %.3g", name, axis, goals.scale)
+        _log.info("%s: retargeted, with %s up and a scale of %.3g", name, axis, targets.scale)
         _log.info("%s: its left limbs are %s", name, limbs)
         if "left_hand" not in anatomy.limbs and character.roles.get("hand"):
             _log.warning("%s: no joint is named like a hand, so the arms stay still", name)
@@ -61,12 +68,12 @@ def retarget(take: Take, name: str, character: Character, mapping: MappingFile) 
 
 
 def _upright(up: Tensor) -> Tensor:
-    """The rotation that takes `up` to z. A y-up file faces its z, which becomes x."""
+    """Return the rotation that takes `up` to z. A y-up file faces its z, which becomes x."""
     return rotations.inverse(rotations.from_axes(up.abs().roll(-1), up))
 
 
 def _turned(take: Take, turn: Tensor, scale: float = 1.0) -> Take:
-    """The same take and rest pose in other axes."""
+    """Rotate and scale a take together with its rest pose."""
     skeleton = replace(take.skeleton, offsets=scale * rotations.rotate(turn, take.skeleton.offsets))
     quat, upright = (
         q if q is None else torch.cat([q[..., :1], rotations.rotate(turn, q[..., 1:])], -1)
@@ -80,7 +87,10 @@ def _turned(take: Take, turn: Tensor, scale: float = 1.0) -> Take:
 def _own_skeleton(
     take: Take, character: Character, mapping: MappingFile
 ) -> tuple[Take, dict[int, int]] | None:
-    """If it has the character's bodies and zero pose: in our axes, and its joint for each body."""
+    """Recognise a take that has the character's bodies and zero pose.
+
+    Returns the take in our axes and units, with its joint for each body. Any other gives None.
+    """
     names = ["_".join(name.lower().split()) for name in take.skeleton.names]
     ours = ["_".join(name.lower().split()) for name in character.body_names]
     joints = {body: names.index(name) for body, name in enumerate(ours) if name in names}
@@ -101,6 +111,7 @@ def _own_skeleton(
 
 
 def _copy(take: Take, joints: dict[int, int], character: Character) -> ik.Pose:
+    """Copy the rotations of the character's own skeleton, by IK where its hinges are not plain."""
     root_pos, root_quat = take.pos[:, joints[0]].clone(), take.quat[:, joints[0]].clone()
     _, rest_quat = pose_at_origin(character, character.joint_rest)
     world = {b: rotations.multiply(take.quat[:, j], rest_quat[b]) for b, j in joints.items()}
@@ -121,6 +132,7 @@ def _copy(take: Take, joints: dict[int, int], character: Character) -> ik.Pose:
 def _solve(
     character: Character, goals: list[ik.Goal], root_pos: Tensor, root_quat: Tensor, fps: float
 ) -> ik.Pose:
+    """Solve a few key frames from the standing pose, and then all frames from those."""
     solver, count, standing = ik.Solver(character, goals), len(root_pos), character.standing
     keys = torch.arange(0, count, max(1, round(fps / _KEY_HZ)))
     start = ik.off_the_limits(character, standing, 0.2).repeat(len(keys), 1)
