@@ -47,6 +47,21 @@ def test_the_options_import_alone_and_readers_need_no_repair():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.parametrize("protocol", [3, 5])
+def test_mimickit_frames_may_be_an_array(humanoid, tmp_path, protocol):
+    clip = sway_clip(humanoid)
+    path = write("mimickit", tmp_path, humanoid, clip)
+    content = containers.load(path)
+    path.write_bytes(pickle.dumps({**content, "frames": np.array(content["frames"])}, protocol))
+    assert_same_motion(read_clip(path, humanoid), clip)
+
+
+def test_a_pickled_array_with_permuted_axes_reads_back(tmp_path):
+    array = np.arange(24.0).reshape(2, 3, 4).transpose(1, 2, 0)
+    (tmp_path / "take.pkl").write_bytes(pickle.dumps({"array": array}, protocol=5))
+    assert np.array_equal(containers.load(tmp_path / "take.pkl")["array"], array)
+
+
 def test_every_reader_has_a_writer_here():
     names = {reader.__name__.split(".")[-1] for reader in readers()}
     assert names == {*WRITERS, "amp_for_hardware"}  # which the tests of robots write

@@ -25,7 +25,8 @@ class _Dtype:
 
     def decode(self, data: bytes) -> np.ndarray:
         dtype = np.dtype(str(self.code)).newbyteorder(self.byte_order)
-        return np.frombuffer(data, dtype)  # it refuses any dtype that holds objects
+        # `frombuffer` refuses any dtype that holds objects. Readers may write to the copy.
+        return np.frombuffer(data, dtype).copy()
 
 
 class _Array:
@@ -36,14 +37,20 @@ class _Array:
         self.state = state
 
 
+def _from_buffer(data: bytes, dtype: _Dtype, shape: Any, order: Any, axes: Any = None) -> Any:
+    """Build an array of pickle protocol 5. Newer NumPy gives `axes` for one that is transposed."""
+    values = dtype.decode(data)
+    if axes is None:
+        return values.reshape(shape, order=order)
+    return values.reshape(shape).transpose(axes)
+
+
 _ALLOWED: dict[str, Any] = {
     "numpy.ndarray": _Array,
     "numpy.dtype": _Dtype,
     "numpy.core.multiarray._reconstruct": _Array,
     "numpy.core.multiarray.scalar": lambda dtype, data: dtype.decode(data).item(),
-    "numpy.core.numeric._frombuffer": lambda data, dtype, shape, order: dtype.decode(data).reshape(
-        shape, order=order
-    ),
+    "numpy.core.numeric._frombuffer": _from_buffer,
     "collections.OrderedDict": OrderedDict,
     "_codecs.encode": lambda text, _latin1: text.encode("latin1"),
 }
