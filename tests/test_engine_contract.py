@@ -1,11 +1,16 @@
 """Every check of the contract on every engine. A new engine is picked up without being named."""
 
+import math
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
-from helpers import ENGINES, make_rig
+import torch
+from helpers import ENGINES, make_rig, settings_for
 
+from amp_isaac.engines import engine_class
 from amp_isaac.engines.contract import CHECKS
+from amp_isaac.engines.contract.rig import WORLDS, Rig
 
 CASES = [
     pytest.param(rig, check, id=f"{rig}-{check.__name__}")
@@ -20,3 +25,17 @@ def test_the_contract(engine, rig_name, check):
     rig = make_rig(rig_name, engine)
     with closing(rig.engine):
         check(rig)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("rig_name", CHECKS)
+def test_the_contract_at_a_control_rate_of_50_hz(engine, rig_name):
+    """The checks share one rig, as they do in `doctor --engine`."""
+    kind = engine_class(engine)
+    physics_hz = 50 * math.ceil(kind.default_physics_hz / 50)
+    settings = replace(settings_for(kind, WORLDS), physics_hz=physics_hz, control_hz=50)
+    rig = Rig(rig_name, kind, settings)
+    with closing(rig.engine):
+        for check in CHECKS[rig_name]:
+            torch.manual_seed(0)
+            check(rig)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from amp_isaac.state import Coordinates, State
-from amp_isaac.world.scene import CONTROL_HZ, Scene
+from amp_isaac.world.scene import Scene
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,17 @@ class EngineSettings:
     physics_hz: int
     threads: int
     graphics: bool = False  # whether an engine with its own viewer must be able to open it
+    control_hz: int = 30
+
+    @property
+    def control_period(self) -> float:
+        """The duration of one control step, in seconds."""
+        return 1 / self.control_hz
 
     @property
     def substeps(self) -> int:
-        return self.physics_hz // CONTROL_HZ
+        """The decimation: how many physics steps make one control step."""
+        return self.physics_hz // self.control_hz
 
 
 class Engine(ABC):
@@ -33,6 +40,7 @@ class Engine(ABC):
     default_num_envs: ClassVar[int]
     default_physics_hz: ClassVar[int] = 60
     one_per_process: ClassVar[bool] = False
+    needs_display: ClassVar[bool] = False  # watching it opens its own viewer, which needs a display
 
     state: State  # tensors on `settings.device`, at addresses that never change
 

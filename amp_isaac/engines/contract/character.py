@@ -9,7 +9,6 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import body_poses, centre_of_mass
 from amp_isaac.character.model import Character, compile_model
 from amp_isaac.engines.contract.rig import (
-    FINE_HZ,
     WORLDS,
     Rig,
     at_rest,
@@ -18,7 +17,6 @@ from amp_isaac.engines.contract.rig import (
     random_coordinates,
 )
 from amp_isaac.state import State
-from amp_isaac.world.scene import CONTROL_PERIOD
 
 
 def _poses_match(character: Character, state: State) -> None:
@@ -46,7 +44,7 @@ def each_joint_goes_to_its_own_target(rig: Rig) -> None:
     rig.put(start)
     near(rig.step(start.joint_pos).coordinates.joint_pos, start.joint_pos, 0.005, "held angles")
     targets = middle + 0.1 * torch.rand(WORLDS, len(middle))
-    near(rig.step(targets, times=15).coordinates.joint_pos, targets, 0.005, "reached angles")
+    near(rig.hold(targets, seconds=0.5).coordinates.joint_pos, targets, 0.005, "reached angles")
 
 
 def joint_speeds_and_torques_keep_their_order(rig: Rig) -> None:
@@ -67,8 +65,8 @@ def root_velocities_are_those_of_its_origin_in_the_world_frame(rig: Rig) -> None
     start.root_ang_vel.copy_(torch.tensor([2.0, -3.0, 1.5]))
     start.joint_vel.zero_()
     a, b = rig.put(start).coordinates, rig.step(start.joint_pos).coordinates
-    moved = (b.root_pos - a.root_pos) / CONTROL_PERIOD
-    turned = rotations.difference(a.root_quat, b.root_quat) / CONTROL_PERIOD
+    moved = (b.root_pos - a.root_pos) / rig.period
+    turned = rotations.difference(a.root_quat, b.root_quat) / rig.period
     near(moved, (a.root_vel + b.root_vel) / 2, 0.03, "root velocity")
     near(turned, (a.root_ang_vel + b.root_ang_vel) / 2, 0.03, "root angular velocity")
 
@@ -76,13 +74,13 @@ def root_velocities_are_those_of_its_origin_in_the_world_frame(rig: Rig) -> None
 def a_free_character_falls_at_g(rig: Rig) -> None:
     states = [rig.put(at_rest(rig.character, WORLDS, 5)), rig.step(rig.rest), rig.step(rig.rest)]
     z0, z1, z2 = (centre_of_mass(rig.character, s.body_pos, s.body_quat)[:, 2] for s in states)
-    near((z2 - 2 * z1 + z0) / CONTROL_PERIOD**2, -9.81, 0.02, "acceleration")
+    near((z2 - 2 * z1 + z0) / rig.period**2, -9.81, 0.02, "acceleration")
     expect(states[-1].ground_force == 0, "nothing touches the ground")
 
 
 def the_ground_carries_the_weight_on_the_feet(rig: Rig) -> None:
     rig.put(at_rest(rig.character, WORLDS, 0.882))
-    force, feet = rig.step(rig.rest, times=10).ground_force, rig.character.roles["foot"]
+    force, feet = rig.hold(rig.rest, seconds=1 / 3).ground_force, rig.character.roles["foot"]
     near(force[:, feet] / (9.81 * rig.character.body_mass.sum()), 0.5, 0.025, "share of weight")
     near(force.sum(-1), force[:, feet].sum(-1), 1e-3, "force on the other bodies")
 
@@ -92,7 +90,7 @@ def a_fallen_character_has_room_for_its_contacts(rig: Rig) -> None:
     quarter_turns = torch.tensor([[0, 1.0, 0], [0, -1, 0], [1, 0, 0], [-1, 0, 0]]) * torch.pi / 2
     start.root_quat.copy_(rotations.from_rotation_vector(quarter_turns))
     rig.put(start)
-    state = rig.step(rig.rest, times=30)
+    state = rig.hold(rig.rest, seconds=1)
     expect(~state.broken, "no world breaks")
     expect((state.ground_force > 0).sum(-1) >= 3, "several bodies touch the ground")
 
@@ -104,7 +102,7 @@ def limbs_collide_with_each_other(rig: Rig) -> None:
     start = at_rest(rig.character, WORLDS, 10)
     start.root_quat.copy_(rotations.from_rotation_vector(torch.tensor([1.0, 0, 0])))
     rig.put(start)
-    state = rig.step(targets, times=20)
+    state = rig.hold(targets, seconds=2 / 3)
     angles = state.coordinates.joint_pos
     expect(angles[:, right] - angles[:, left] < 0.25, "the legs stop each other")
     expect(state.ground_force == 0, "self-contact is not taken for the ground")
@@ -115,13 +113,13 @@ def joints_stop_at_their_limits(rig: Rig) -> None:
         start = at_rest(rig.character, WORLDS, 10)
         start.joint_pos[:, 1] = limit - 5 * beyond
         rig.put(start)
-        state = rig.step(start.joint_pos + torch.tensor([0, 10 * beyond]), times=6)
+        state = rig.hold(start.joint_pos + torch.tensor([0, 10 * beyond]), seconds=0.2)
         near(state.coordinates.joint_pos[:, 1], limit, 0.02, "the angle at the limit")
 
 
 def torque_limits_hold_under_wild_targets(rig: Rig) -> None:
     rig.put(at_rest(rig.character, WORLDS, 20))
-    states = [rig.step(torch.randn(rig.rest.shape)) for _ in range(30)]
+    states = [rig.step(torch.randn(rig.rest.shape)) for _ in range(rig.engine.settings.control_hz)]
     torque = torch.stack([state.joint_torque for state in states]).abs()
     expect(~states[-1].broken, "no world breaks")
     share = (torque > 1.05 * rig.character.torque_limit).float().mean()
@@ -133,7 +131,7 @@ def a_saturated_drive_accelerates_its_load_at_the_limit(rig: Rig) -> None:
     rig.put(at_rest(rig.character, WORLDS, 10))
     state = rig.step(rig.rest + torch.tensor([0.0, 50.0]))
     model = compile_model(rig.character.source)
-    model.opt.timestep = 1 / FINE_HZ
+    model.opt.timestep = 1 / rig.engine.settings.physics_hz
     model.dof_damping[-2], model.jnt_stiffness[-2], model.qpos_spring[-2] = 5, 100, model.qpos0[-2]
     data = mujoco.MjData(model)
     data.qfrc_applied[-1] = 30

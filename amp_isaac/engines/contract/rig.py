@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -69,12 +70,14 @@ class Rig:
         if name == "lopsided":
             drives = {"*": {"stiffness": 100.0, "damping": 5.0, "torque_limit": 30.0}}
             self.character = Character(CharacterSource(name, _LOPSIDED, {}, drives))
-            settings = replace(settings, physics_hz=FINE_HZ)
+            substeps = math.ceil(FINE_HZ / settings.control_hz)
+            settings = replace(settings, physics_hz=substeps * settings.control_hz)
         else:
             self.character = load_character("humanoid")
         scene = Scene(self.character, **_SURROUNDINGS.get(name, {}))
         self.engine, self._device = engine(scene, settings), settings.device
         self.rest = self.character.joint_rest.expand(WORLDS, -1)
+        self.period = settings.control_period
 
     def put(
         self, coordinates: Coordinates, only: int | None = None, props: Tensor | None = None
@@ -90,6 +93,10 @@ class Rig:
         for _ in range(times):
             self.engine.step(targets.to(self._device))
         return self.engine.state.map(lambda tensor: tensor.cpu().clone())
+
+    def hold(self, targets: Tensor, seconds: float) -> State:
+        """Keep the same PD targets for about `seconds`, and return a copy of the state."""
+        return self.step(targets, times=round(seconds / self.period))
 
 
 def expect(holds: Tensor | bool, claim: str) -> None:

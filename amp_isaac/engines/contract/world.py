@@ -12,7 +12,6 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import centre_of_mass
 from amp_isaac.engines.contract.rig import WORLDS, Rig, at_rest, expect, near
 from amp_isaac.world.props import POSITION, ROTATION, SPIN, VELOCITY
-from amp_isaac.world.scene import CONTROL_PERIOD
 from amp_isaac.world.terrain import FLOOR
 
 _STANDING = 0.882  # the humanoid's root
@@ -20,7 +19,7 @@ _STANDING = 0.882  # the humanoid's root
 
 def each_world_has_its_own_mass(rig: Rig) -> None:
     rig.put(at_rest(rig.character, WORLDS, _STANDING))
-    carried = rig.step(rig.rest, times=10).ground_force.sum(-1) / 9.81
+    carried = rig.hold(rig.rest, seconds=1 / 3).ground_force.sum(-1) / 9.81
     added = rig.engine.scene.randomisation.variation(WORLDS).added_mass
     near(carried, rig.character.body_mass.sum() + added, 0.8, "the mass that the ground carries")
 
@@ -31,7 +30,7 @@ def each_world_has_its_own_gains(rig: Rig) -> None:
     left, right = joint("left_shoulder_x"), joint("right_shoulder_x")
     start.joint_pos[:, left], start.joint_pos[:, right] = math.pi / 2, -math.pi / 2
     rig.put(start)
-    state = rig.step(start.joint_pos, times=15)
+    state = rig.hold(start.joint_pos, seconds=0.5)
     sag = math.pi / 2 - state.coordinates.joint_pos[:, left]
     torque = sag * rig.engine.scene.stiffness(WORLDS)[:, left]
     near(torque / torque.mean(), 1, 0.05, "sag times stiffness")
@@ -42,10 +41,10 @@ def each_world_has_its_own_friction(rig: Rig) -> None:
     start = at_rest(rig.character, WORLDS, 0.12)
     start.root_quat.copy_(rotations.from_rotation_vector(torch.tensor([0, -math.pi / 2, 0])))
     rig.put(start)
-    lying = rig.step(rig.rest, times=20)
+    lying = rig.hold(rig.rest, seconds=2 / 3)
     lying.coordinates.root_vel[:, 0] = 3
     rig.put(lying.coordinates)
-    ends = (rig.step(rig.rest, times=60), lying)
+    ends = (rig.hold(rig.rest, seconds=2), lying)
     last, first = (centre_of_mass(rig.character, s.body_pos, s.body_quat)[:, 0] for s in ends)
     friction = rig.engine.scene.randomisation.variation(WORLDS).friction
     near(
@@ -61,7 +60,7 @@ def blocks_carry_the_character_and_gaps_do_not(rig: Rig) -> None:
     start, tops = at_rest(rig.character, WORLDS, _STANDING), torch.tensor([0, 0.3, FLOOR, FLOOR])
     start.root_pos.add_(torch.tensor([[2, 0, 0], [8, 0, 0.3], [5, 0, -0.98], [2, 2, -0.98]]))
     rig.put(start, props=_balls(rig, [12, 0, 0.5]))
-    state, feet = rig.step(rig.rest, times=12), rig.character.roles["foot"]
+    state, feet = rig.hold(rig.rest, seconds=0.4), rig.character.roles["foot"]
     near(state.coordinates.root_pos[:, 2] - tops, _STANDING, 0.02, "the root's height")
     carried = state.ground_force[:, feet].sum(-1) / (9.81 * rig.character.body_mass.sum())
     near(carried, 1, 0.1, "the share of the weight on the feet")
@@ -75,8 +74,8 @@ def props_are_set_and_read_in_the_world_frame(rig: Rig) -> None:
     near(rig.put(start, props=props).props, props, 1e-5, "the props that were set")
     near(rig.put(start).props, props, 1e-5, "the props that were left")
     later = rig.step(rig.rest).props
-    moved = (later - props)[..., POSITION] / CONTROL_PERIOD
-    turned = rotations.difference(props[..., ROTATION], later[..., ROTATION]) / CONTROL_PERIOD
+    moved = (later - props)[..., POSITION] / rig.period
+    turned = rotations.difference(props[..., ROTATION], later[..., ROTATION]) / rig.period
     near(moved, (later + props)[..., VELOCITY] / 2, 0.1, "a prop's velocity")
     near(turned, (later + props)[..., SPIN] / 2, 0.03, "a prop's spin")
 
@@ -85,7 +84,7 @@ def a_ball_rolls_on_a_block_and_slows(rig: Rig) -> None:
     props, (ball,) = _balls(rig, [7, 0, 0.5]), rig.engine.scene.props
     props[..., VELOCITY.start] = 2
     rig.put(at_rest(rig.character, WORLDS, 30), props=props)
-    later = rig.step(rig.rest, times=30).props
+    later = rig.hold(rig.rest, seconds=1).props
     speed = later[..., VELOCITY.start]
     near(later[..., 2], 0.5, 0.01, "the ball's height")
     near(later[..., SPIN.start + 1] * ball.radius, speed, 0.05, "the speed of its rim")
@@ -96,7 +95,7 @@ def the_character_and_a_ball_collide(rig: Rig) -> None:
     start, props = at_rest(rig.character, WORLDS, _STANDING), _balls(rig, [2.5, 0, 1.2])
     start.root_pos[:, 0], props[..., VELOCITY.start] = 2, -3
     rig.put(start, props=props)
-    state = rig.step(rig.rest, times=5)
+    state = rig.hold(rig.rest, seconds=1 / 6)
     expect(state.props[..., VELOCITY.start] > -0.5, "the ball is stopped")
     expect((state.ground_force > 0).sum(-1) == 2, "it is not taken for the ground")
 

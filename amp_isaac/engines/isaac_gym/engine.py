@@ -24,6 +24,7 @@ class IsaacGymEngine(Engine):
     default_num_envs = 4096
     default_physics_hz = 120
     one_per_process = True
+    needs_display = True
 
     def __init__(self, scene: Scene, settings: EngineSettings) -> None:
         super().__init__(scene, settings)
