@@ -10,6 +10,7 @@ from helpers import ENGINES, make_rig, settings_for
 
 from amp_isaac.engines import engine_class
 from amp_isaac.engines.contract import CHECKS
+from amp_isaac.engines.contract import rig as rigs
 from amp_isaac.engines.contract.rig import WORLDS, Rig
 
 CASES = [
@@ -38,4 +39,15 @@ def test_the_contract_at_a_control_rate_of_50_hz(engine, rig_name):
     with closing(rig.engine):
         for check in CHECKS[rig_name]:
             torch.manual_seed(0)
+            check(rig)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("priority", [-1, 2])
+def test_a_shape_keeps_its_friction_at_any_contact_priority(engine, priority, monkeypatch):
+    sled = rigs._OWN_MODELS["sled"].replace("friction=", f'priority="{priority}" friction=')
+    monkeypatch.setitem(rigs._OWN_MODELS, "sled", sled)
+    rig = make_rig("sled", engine)
+    with closing(rig.engine):
+        for check in CHECKS["sled"]:
             check(rig)

@@ -40,7 +40,11 @@ class Scene:
         for element in [*spec.sensors, *spec.keys, *spec.actuators, *spec.worldbody.geoms]:
             spec.delete(element)
         solid = {"contype": 0xFFFF, "conaffinity": 0xFFFF, "condim": 3}
-        ground, shapes = {**solid, "friction": [1, 0.005, 0.0001]}, mujoco.mjtGeom
+        # A contact has the friction of the shape with the higher priority, or else the larger of
+        # the two. The ground has the least of both, so the shape that touches it always decides.
+        priorities = [0, *(geom.priority for geom in spec.geoms)]
+        ground = {**solid, "friction": 3 * [mujoco.mjMINMU], "priority": min(priorities)}
+        shapes = mujoco.mjtGeom
         floor = [0, 0, FLOOR if self.terrain else 0]
         spec.worldbody.add_geom(
             name=GROUND, type=shapes.mjGEOM_PLANE, pos=floor, size=[0, 0, 1], **ground
@@ -55,7 +59,7 @@ class Scene:
                 size=[ball.radius, 0, 0],
                 mass=ball.mass,
                 friction=[ball.friction, 0.005, 0.0001],
-                priority=1,  # so its friction holds, whatever it touches
+                priority=max(priorities) + 1,  # so its friction holds, whatever it touches
                 rgba=[*COLOUR, 1],
                 **solid,
             )

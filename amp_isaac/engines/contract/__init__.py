@@ -36,6 +36,9 @@ CHECKS: dict[str, list[Callable[[Rig], None]]] = {
         world.each_world_has_its_own_gains,
         world.each_world_has_its_own_friction,
     ],
+    "sled": [
+        world.each_shape_slides_with_its_own_friction,
+    ],
     "course": [
         world.blocks_carry_the_character_and_gaps_do_not,
         world.props_are_set_and_read_in_the_world_frame,

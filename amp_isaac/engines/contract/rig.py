@@ -36,6 +36,24 @@ _LOPSIDED = """
   </worldbody>
 </mujoco>
 """
+# A sled with a slippery underside and a rough top. Its small rotor never reaches the ground.
+SLED_FRICTIONS = (0.4, 1.5)
+_SLED = f"""
+<mujoco>
+  <worldbody>
+    <body name="sled" pos="0 0 1">
+      <freejoint/>
+      <geom type="box" pos="0 0 -0.02" size="0.5 0.3 0.02" mass="5" friction="{SLED_FRICTIONS[0]}"/>
+      <geom type="box" pos="0 0 0.02" size="0.5 0.3 0.02" mass="5" friction="{SLED_FRICTIONS[1]}"/>
+      <body name="rotor">
+        <joint name="spin" axis="0 0 1" armature="0.02"/>
+        <geom type="sphere" size="0.01" mass="0.1"/>
+      </body>
+    </body>
+  </worldbody>
+</mujoco>
+"""
+_OWN_MODELS = {"lopsided": _LOPSIDED, "sled": _SLED}
 _BALL = Ball(radius=0.2, mass=0.5, friction=0.4, damping=0.4)
 _SURROUNDINGS: dict[str, dict[str, Any]] = {
     "varied": {"randomisation": Randomisation([0.2, 0.8], [-6.0, 12.0], [0.5, 1.5])},
@@ -67,13 +85,14 @@ class Rig:
 
     def __init__(self, name: str, engine: type[Engine], settings: EngineSettings) -> None:
         settings = replace(settings, num_envs=WORLDS)
-        if name == "lopsided":
+        if name in _OWN_MODELS:
             drives = {"*": {"stiffness": 100.0, "damping": 5.0, "torque_limit": 30.0}}
-            self.character = Character(CharacterSource(name, _LOPSIDED, {}, drives))
-            substeps = math.ceil(FINE_HZ / settings.control_hz)
-            settings = replace(settings, physics_hz=substeps * settings.control_hz)
+            self.character = Character(CharacterSource(name, _OWN_MODELS[name], {}, drives))
         else:
             self.character = load_character("humanoid")
+        if name == "lopsided":
+            substeps = math.ceil(FINE_HZ / settings.control_hz)
+            settings = replace(settings, physics_hz=substeps * settings.control_hz)
         scene = Scene(self.character, **_SURROUNDINGS.get(name, {}))
         self.engine, self._device = engine(scene, settings), settings.device
         self.rest = self.character.joint_rest.expand(WORLDS, -1)

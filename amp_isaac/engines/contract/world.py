@@ -10,7 +10,8 @@ from torch.nn.functional import normalize
 
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import centre_of_mass
-from amp_isaac.engines.contract.rig import WORLDS, Rig, at_rest, expect, near
+from amp_isaac.engines.contract.rig import SLED_FRICTIONS, WORLDS, Rig, at_rest, expect, near
+from amp_isaac.state import Coordinates
 from amp_isaac.world.props import POSITION, ROTATION, SPIN, VELOCITY
 from amp_isaac.world.terrain import FLOOR
 
@@ -40,19 +41,16 @@ def each_world_has_its_own_gains(rig: Rig) -> None:
 def each_world_has_its_own_friction(rig: Rig) -> None:
     start = at_rest(rig.character, WORLDS, 0.12)
     start.root_quat.copy_(rotations.from_rotation_vector(torch.tensor([0, -math.pi / 2, 0])))
-    rig.put(start)
-    lying = rig.hold(rig.rest, seconds=2 / 3)
-    lying.coordinates.root_vel[:, 0] = 3
-    rig.put(lying.coordinates)
-    ends = (rig.hold(rig.rest, seconds=2), lying)
-    last, first = (centre_of_mass(rig.character, s.body_pos, s.body_quat)[:, 0] for s in ends)
     friction = rig.engine.scene.randomisation.variation(WORLDS).friction
-    near(
-        3**2 / (2 * 9.81 * (last - first)) / friction,
-        1,
-        0.15,
-        "friction, from the length of a slide",
-    )
+    near(_sliding_friction(rig, start) / friction, 1, 0.15, "friction, from the length of a slide")
+
+
+def each_shape_slides_with_its_own_friction(rig: Rig) -> None:
+    """Two sleds slide on a shape with a friction below 1, and two upside down on one above 1."""
+    start = at_rest(rig.character, WORLDS, 0.05)
+    start.root_quat[2:] = rotations.from_rotation_vector(torch.tensor([math.pi, 0, 0]))
+    friction = torch.tensor(SLED_FRICTIONS).repeat_interleave(2)
+    near(_sliding_friction(rig, start) / friction, 1, 0.15, "friction, from the length of a slide")
 
 
 def blocks_carry_the_character_and_gaps_do_not(rig: Rig) -> None:
@@ -120,3 +118,16 @@ def _balls(rig: Rig, place: list[float]) -> Tensor:
     props[..., POSITION], props[..., ROTATION.start] = torch.tensor(place), 1
     props[..., 1] += torch.arange(props.shape[1])
     return props
+
+
+def _sliding_friction(rig: Rig, start: Coordinates) -> Tensor:
+    """Let the character settle, shove it along x, and return the friction that stops it: [envs]."""
+    speed = 3
+    rig.put(start)
+    lying = rig.hold(rig.rest, seconds=2 / 3)
+    lying.coordinates.root_vel[:, 0] = speed
+    rig.put(lying.coordinates)
+    ends = (rig.hold(rig.rest, seconds=2), lying)
+    last, first = (centre_of_mass(rig.character, s.body_pos, s.body_quat)[:, 0] for s in ends)
+    friction: Tensor = speed**2 / (2 * 9.81 * (last - first))
+    return friction

@@ -75,6 +75,14 @@ def collision_filters(model: mujoco.MjModel) -> list[int]:
     return filters[1:]
 
 
+def frictions(model: mujoco.MjModel) -> list[list[float]]:
+    """Return the sliding friction on the ground of each body's shapes, in the MJCF's order."""
+    # In MuJoCo a shape with `condim` 1 is frictionless if its priority is above the ground's.
+    outranks_ground = model.geom_priority > min(0, model.geom_priority.min())
+    sliding = np.where(outranks_ground & (model.geom_condim == 1), 0, model.geom_friction[:, 0])
+    return [sliding[_geoms(model, body)].tolist() for body in range(1, model.nbody)]
+
+
 def colour(model: mujoco.MjModel, body: int) -> list[float]:
     """That of the body's first shape. `body` is in the character's order."""
     geoms = _geoms(model, body + 1)

@@ -56,13 +56,15 @@ class Simulation:
         self._character, self._graphics = character, settings.graphics
         model = compile_model(character.source)
         text, self._filters = mjcf.write_mjcf(character, model), mjcf.collision_filters(model)
+        self._own_frictions = mjcf.frictions(model)
+        self._ground_friction = surroundings.ground_friction(scene, self._own_frictions)
 
         self.gym: gymapi.Gym = gymapi.acquire_gym()
         index = settings.device.index or 0
         graphics = index if settings.graphics else -1
         self.sim = self.gym.create_sim(index, graphics, gymapi.SIM_PHYSX, sim_params(settings))
         succeed(self.sim is not None, "create_sim")
-        surroundings.add_ground(self.gym, self.sim, scene)
+        surroundings.add_ground(self.gym, self.sim, scene, self._ground_friction)
         asset = self._load_asset(text)
         balls = [surroundings.ball_asset(self.gym, self.sim, ball) for ball in scene.props]
 
@@ -155,9 +157,14 @@ class Simulation:
         shapes = gym.get_actor_rigid_shape_properties(env, actor)
         spans = gym.get_actor_rigid_body_shape_indices(env, actor)
         for body, link in enumerate(self.link_of_body):
-            for shape in shapes[spans[link].start : spans[link].start + spans[link].count]:
+            start, count, own = spans[link].start, spans[link].count, self._own_frictions[body]
+            if count != len(own):
+                name = self._character.body_names[body]
+                raise EngineError(f"Isaac Gym loaded {name} with {count} shapes, not {len(own)}")
+            for shape, own_friction in zip(shapes[start : start + count], own):
+                wanted = friction if self._scene.randomisation.friction else own_friction
                 shape.filter, shape.restitution = self._filters[body], 0.0
-                shape.friction = surroundings.shape_friction(self._scene, friction)
+                shape.friction = surroundings.shape_friction(wanted, self._ground_friction)
             if self._graphics:
                 tint = gymapi.Vec3(*mjcf.colour(model, body))
                 gym.set_rigid_body_color(env, actor, link, gymapi.MESH_VISUAL, tint)
@@ -172,7 +179,7 @@ class Simulation:
         pose.p = gymapi.Vec3(*place.tolist())
         actor = gym.create_actor(env, asset, pose, "ball", index, 0, 0)
         (shape,) = shapes = gym.get_actor_rigid_shape_properties(env, actor)
-        shape.friction = surroundings.shape_friction(self._scene, ball.friction)
+        shape.friction = surroundings.shape_friction(ball.friction, self._ground_friction)
         shape.restitution = 0.0
         succeed(gym.set_actor_rigid_shape_properties(env, actor, shapes), "shape setter")
         if self._graphics:

@@ -18,20 +18,26 @@ _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 _FACES = np.array([[1, 5, 7, 3], [0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6]])
 
 
-def ground_friction(scene: Scene) -> float:
-    """PhysX takes the mean of two shapes' frictions, so the ground needs the least of all."""
-    return min([(scene.randomisation.friction or [1.0])[0], *(b.friction for b in scene.props)])
+def ground_friction(scene: Scene, own_frictions: list[list[float]]) -> float:
+    """Choose the ground's friction: the least that any shape should have against it.
+
+    PhysX takes the mean of two shapes' frictions, so with more, some shape would need a negative
+    one. `own_frictions` are those of the model's shapes, by body.
+    """
+    character = scene.randomisation.friction or itertools.chain(*own_frictions)
+    return min([*character, *(ball.friction for ball in scene.props)])
 
 
-def shape_friction(scene: Scene, wanted: float) -> float:
-    """What gives a shape the friction `wanted` on the ground."""
-    return max(0.0, 2 * wanted - ground_friction(scene))
+def shape_friction(wanted: float, ground: float) -> float:
+    """Return the friction that a shape needs for its mean with the ground's to be `wanted`."""
+    return max(0.0, 2 * wanted - ground)
 
 
-def add_ground(gym: gymapi.Gym, sim: gymapi.Sim, scene: Scene) -> None:
+def add_ground(gym: gymapi.Gym, sim: gymapi.Sim, scene: Scene, friction: float) -> None:
+    """Add the ground plane, and any terrain as one triangle mesh."""
     plane = gymapi.PlaneParams()
     plane.normal, plane.distance = gymapi.Vec3(0.0, 0.0, 1.0), -FLOOR if scene.terrain else 0.0
-    plane.static_friction = plane.dynamic_friction = ground_friction(scene)
+    plane.static_friction = plane.dynamic_friction = friction
     plane.restitution = 0.0
     gym.add_ground(sim, plane)
     if scene.terrain:
@@ -41,7 +47,7 @@ def add_ground(gym: gymapi.Gym, sim: gymapi.Sim, scene: Scene) -> None:
         triangles = (firsts + _FACES[:, [0, 1, 2, 0, 2, 3]]).astype(np.uint32)
         mesh = gymapi.TriangleMeshParams()
         mesh.nb_vertices, mesh.nb_triangles = vertices.size // 3, triangles.size // 3
-        mesh.static_friction = mesh.dynamic_friction = ground_friction(scene)
+        mesh.static_friction = mesh.dynamic_friction = friction
         mesh.restitution = 0.0
         gym.add_triangle_mesh(sim, vertices.ravel(), triangles.ravel(), mesh)
 

@@ -231,8 +231,7 @@ class Gym:
 
     def set_actor_rigid_shape_properties(self, env, actor, shapes):
         insist(len(shapes) == len(env.actors[actor].shapes), "give every shape")
-        insist(len({shape.friction for shape in shapes}) == 1, "an actor's friction is modelled")
-        insist(shapes[0].friction >= 0, "friction is not negative")
+        insist(all(shape.friction >= 0 for shape in shapes), "friction is not negative")
         env.actors[actor].shapes = shapes
         return True
 

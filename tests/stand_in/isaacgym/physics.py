@@ -67,15 +67,17 @@ class Worlds:
         model.dof_armature[self.vadr] = self.armature[0]
         mujoco.mj_setConst(model, self.data)
 
-        # Each actor's free joint. A pair of shapes has the mean of their frictions.
+        # Each actor's free joint.
         free = model.jnt_type == mujoco.mjtJoint.mjJNT_FREE
         self.free_q = model.jnt_qposadr[free, None] + np.arange(7)
         self.free_v = model.jnt_dofadr[free, None] + np.arange(6)
         self.centres = model.body_ipos[model.jnt_bodyid[free]]
-        own = np.array([[actor.shapes[0].friction for actor in e.actors] for e in sim.envs])
-        roots = model.body_rootid[model.geom_bodyid]
-        owners = np.searchsorted(model.jnt_bodyid[free], roots)
-        self.frictions = (own[:, owners] + sim.ground.static_friction) / 2 * (roots > 0)
+        # In PhysX, a shape on the ground has the mean of their two frictions. MuJoCo takes the
+        # larger, so here the shape has that mean and the ground has none.
+        own = np.array([[s.friction for a in env.actors for s in a.shapes] for env in sim.envs])
+        geoms = np.concatenate([np.flatnonzero(model.geom_bodyid == b) for b in self._all_bodies()])
+        self.frictions = np.zeros((len(sim.envs), model.ngeom))
+        self.frictions[:, geoms] = (own + sim.ground.static_friction) / 2
         self.masses = [env.masses for env in sim.envs]
 
         count = len(sim.envs)
