@@ -1,4 +1,7 @@
-"""Simulators, one module each, with the engine class as `ENGINE`. They are imported on demand."""
+"""The physics engines, and the choice of an engine and a device.
+
+Each engine is one module that names its class `ENGINE`. It is imported only when it is asked for.
+"""
 
 from __future__ import annotations
 
@@ -15,14 +18,16 @@ from amp_isaac.engines.base import Engine
 from amp_isaac.errors import EngineError, require
 from amp_isaac.isaac_import import import_isaac_gym, is_installed
 
-_SHARED = ("base", "contract", "subset")
+_SHARED = ("base", "contract", "subset")  # the modules here that are not engines
 
 
 def engine_names() -> list[str]:
+    """List the values that the `engine` setting accepts, other than `auto`."""
     return [module.name for module in pkgutil.iter_modules(__path__) if module.name not in _SHARED]
 
 
 def engine_class(name: str) -> type[Engine]:
+    """Import the engine called `name`, and return its class."""
     require(name in engine_names(), "engine", name, f"auto, {', '.join(engine_names())}")
     if name.startswith("mujoco") and sys.version_info < (3, 11):
         raise EngineError(f"engine={name} needs Python 3.11 or later. On 3.8, use engine=isaac_gym")
@@ -31,7 +36,7 @@ def engine_class(name: str) -> type[Engine]:
 
 
 def choose_engine(sim_device: str) -> tuple[str, str]:
-    """What `engine=auto` means on this machine, and why."""
+    """Return the name of the engine that `engine=auto` takes on this machine, and the reason."""
     problem = import_isaac_gym()
     if problem is None:
         return "isaac_gym", "it is installed"
@@ -49,7 +54,7 @@ def choose_engine(sim_device: str) -> tuple[str, str]:
 
 
 def checked_device(key: str, name: str) -> torch.device:
-    """The device of the setting `key`, if this machine has it."""
+    """Return the device `name`, or refuse the setting `key` if this machine cannot use it."""
     match = re.fullmatch(r"cpu|cuda(?::(\d+))?", name)
     require(match is not None, key, name, "auto, cpu, cuda or cuda:<number>")
     if name == "cpu":
@@ -70,7 +75,10 @@ def checked_device(key: str, name: str) -> torch.device:
 
 
 def build_supports(architectures: list[str], major: int, minor: int) -> bool:
-    """Binaries (`sm_`) serve later cards of one generation, and PTX (`compute_`) any later one."""
+    """Tell whether a torch build has kernels for a GPU of compute capability `major`.`minor`.
+
+    A binary (`sm_`) also serves later cards of its generation, and PTX (`compute_`) any later card.
+    """
     for kind, number in re.findall(r"(sm|compute)_(\d+)", " ".join(architectures)):
         built = divmod(int(number), 10)
         if built <= (major, minor) and (kind == "compute" or built[0] == major):

@@ -1,4 +1,4 @@
-"""The contract that every simulator meets."""
+"""The interface that every physics engine implements. `engines.contract` checks its laws."""
 
 from __future__ import annotations
 
@@ -15,11 +15,22 @@ from amp_isaac.world.scene import Scene
 
 @dataclass(frozen=True)
 class EngineSettings:
+    """How a scene is simulated.
+
+    Attributes:
+        num_envs: The number of independent worlds.
+        device: Where the simulation runs and its tensors are.
+        physics_hz: Physics steps per second, a multiple of `control_hz`.
+        threads: The number of CPU threads that the engine may use.
+        graphics: Whether an engine that has its own viewer must be able to open it.
+        control_hz: Control steps per second, which is how often the policy acts.
+    """
+
     num_envs: int
     device: torch.device
     physics_hz: int
     threads: int
-    graphics: bool = False  # whether an engine with its own viewer must be able to open it
+    graphics: bool = False
     control_hz: int = 30
 
     @property
@@ -34,15 +45,33 @@ class EngineSettings:
 
 
 class Engine(ABC):
-    """A batch of independent worlds. Conventions are those of `amp_isaac.state`."""
+    """A physics simulator for a batch of independent worlds, each a copy of one scene.
 
-    devices: ClassVar[tuple[str, ...]]  # the kinds it runs on, the preferred one first
+    Units, frames and orders are those of `amp_isaac.state`. Every tensor that goes in or comes out
+    is on `settings.device`. To add an engine, put a module in this package that names a subclass
+    `ENGINE`. The contract's tests then pick it up.
+
+    Args:
+        scene: The character, ground, props and domain randomisation to simulate.
+        settings: The number of worlds, the device and the rates.
+
+    Attributes:
+        devices: The kinds of device that it runs on, with the preferred one first.
+        default_num_envs: The number of worlds, unless the user sets one.
+        default_physics_hz: The physics rate, before it is rounded up to suit the control rate.
+        one_per_process: Whether a process can create only one such engine.
+        needs_display: Whether watching it opens its own viewer, which needs a display.
+        state: The current state of every world. Its tensors are updated in place, and their
+            addresses never change.
+    """
+
+    devices: ClassVar[tuple[str, ...]]
     default_num_envs: ClassVar[int]
     default_physics_hz: ClassVar[int] = 60
     one_per_process: ClassVar[bool] = False
-    needs_display: ClassVar[bool] = False  # watching it opens its own viewer, which needs a display
+    needs_display: ClassVar[bool] = False
 
-    state: State  # tensors on `settings.device`, at addresses that never change
+    state: State
 
     def __init__(self, scene: Scene, settings: EngineSettings) -> None:
         self.scene = scene
@@ -55,26 +84,41 @@ class Engine(ABC):
 
     @abstractmethod
     def step(self, joint_targets: Tensor) -> None:
-        """Advance one control period, with PD drives toward `joint_targets` [envs, joints]."""
+        """Advance every world by one control step under PD control, and update `state`.
+
+        Args:
+            joint_targets: The PD targets in radians, held for `settings.substeps` physics steps:
+                [envs, joints].
+        """
 
     @abstractmethod
     def bare_step(self) -> None:
-        """For benchmarks: one control period of the simulator alone. `state` is not updated."""
+        """Run the simulator alone for one control step, for benchmarks. `state` is not updated."""
 
     @abstractmethod
     def set_state(
         self, mask: Tensor, coordinates: Coordinates, props: Tensor | None = None
     ) -> None:
-        """Restart the worlds in `mask` [envs], whatever they held, from `coordinates`.
+        """Reset some worlds to a given state, whatever they held before, even NaN.
 
-        Without `props` [envs, props, 13], those stay as they are.
+        `state` shows the result at once. The other worlds are left exactly as they were.
+
+        Args:
+            mask: True for each world to reset: [envs].
+            coordinates: The character's new state, with a row for every world: [envs, ...]. Rows
+                outside `mask` are ignored.
+            props: The props' new state: [envs, props, 13]. If it is None, they stay as they are.
         """
 
     def snapshot(self) -> Tensor:
-        """Every world's state. An engine that can add its solver's own makes a resume exact."""
+        """Return the state of every world, for `restore`: [envs, any width].
+
+        An engine can make a resumed run exact by overriding both to include its solver's state.
+        """
         return torch.cat([self.state.coordinates.pack(), self.state.props.flatten(1)], -1)
 
     def restore(self, snapshot: Tensor) -> None:
+        """Put every world back in the state that `snapshot` returned."""
         like = self.state.props
         own, props = snapshot.tensor_split([snapshot.shape[1] - like[0].numel()], -1)
         everywhere = torch.ones_like(self.state.broken)

@@ -20,6 +20,8 @@ _ALL = slice(None)
 
 
 class MujocoEngine(Engine):
+    """The CPU engine, which steps a `mujoco.batch.Batch` and copies its results into `state`."""
+
     devices = ("cpu",)
     default_num_envs = 1024
 
@@ -44,6 +46,8 @@ class MujocoEngine(Engine):
         self._blank = self._batch.state[0].copy()
         self._body_poses = BatchPoses(character)
         self._stiffness = scene.stiffness(envs).numpy()
+        # The PD torque is stiffness * (target - angle - lag * speed). It is at the torque limit
+        # when the term in brackets is as large as the reach.
         self._lag = (character.damping / character.stiffness).numpy()
         self._reach = character.torque_limit.numpy() / self._stiffness
         self._clipped = np.zeros(self._ctrl.shape, np.float32)
@@ -57,7 +61,7 @@ class MujocoEngine(Engine):
         angle, speed = joints.joint_pos.numpy(), joints.joint_vel.numpy()
         torque = self.state.joint_torque.numpy()
         for substep in range(self.settings.substeps):
-            # Clip the target to where the drive, with its damping, is at the torque limit.
+            # Hold the torque limit by clipping the target around the one that gives no torque.
             neutral = angle + self._lag * speed
             np.minimum(
                 np.maximum(targets, neutral - self._reach), neutral + self._reach, out=clipped
@@ -65,7 +69,7 @@ class MujocoEngine(Engine):
             self._ctrl[:] = clipped
             self._batch.step()
             angle[:], speed[:] = self._qpos[:, 7:], self._qvel[:, 6:]
-            # The integrator is implicit, so what it applied follows from the state after the step.
+            # The integrator is implicit, so its torque follows from the state after the step.
             torque[:, substep] = self._stiffness * (clipped - angle - self._lag * speed)
         self._read_poses()
         self.state.ground_force.numpy()[:] = self._forces[:, 2::3]
@@ -110,6 +114,7 @@ class MujocoEngine(Engine):
         del self._batch
 
     def _read_poses(self, ids: np.ndarray | slice = _ALL) -> None:
+        """Update the coordinates, body poses and props in `state`, for the worlds `ids`."""
         state = self.state
         qpos, qvel = self._qpos[ids].astype(np.float32), self._qvel[ids].astype(np.float32)
         pose = qpos[:, :3], qpos[:, 3:7], qpos[:, 7:]
@@ -132,6 +137,7 @@ class MujocoEngine(Engine):
 
 
 def _axes(quat: np.ndarray) -> np.ndarray:
+    """Convert quaternions [..., 4] to rotation matrices [..., 3, 3]."""
     return rotations.to_matrix(torch.from_numpy(quat)).numpy()
 
 

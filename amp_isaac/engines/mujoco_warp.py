@@ -26,7 +26,7 @@ except ModuleNotFoundError as error:
 _SOLVER_ITERATIONS = 20
 _CONTACTS_PER_BODY = 3  # room for a character that lies on the ground, with its limbs crossed
 _ROWS_PER_CONTACT = 4
-# Stopping at the iteration limit is no fault.
+# The overflows that break a world. Stopping at the solver's iteration limit does not.
 _FAULTS = int(
     mjw.OverflowType.ALL & ~(mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS)
 )
@@ -42,7 +42,10 @@ def _clip_targets(
     limit: wp.array[float],
     ctrl: wp.array2d[float],
 ) -> None:
-    """Clip each target to where the drive, with its damping, is at the torque limit."""
+    """Hold the torque limit by clipping each PD target around the one that gives no torque.
+
+    The PD torque is kp * (target - angle - lag * speed), where `lag` is kd / kp.
+    """
     world, joint = wp.tid()
     neutral = qpos[world, 7 + joint] + lag[joint] * qvel[world, 6 + joint]
     reach = limit[joint] / kp[world, joint]
@@ -58,7 +61,7 @@ def _read_torque(
     lag: wp.array[float],
     torque: wp.array2d[float],
 ) -> None:
-    """The integrator is implicit, so what it applied follows from the state after the step."""
+    """Compute the applied torque from the state after the step, as the integrator is implicit."""
     world, joint = wp.tid()
     error = ctrl[world, joint] - qpos[world, 7 + joint]
     torque[world, joint] = kp[world, joint] * (error - lag[joint] * qvel[world, 6 + joint])
@@ -77,7 +80,7 @@ def _read_root(
     root_ang_vel: wp.array[wp.vec3],
     broken: wp.array[wp.bool],
 ) -> None:
-    """A free joint's angular velocity is in the body's frame, and ours is in the world's."""
+    """Rotate the root's angular velocity from its own frame to the world's, and flag overflows."""
     world = wp.tid()
     spin = wp.vec3(qvel[world, 3], qvel[world, 4], qvel[world, 5])
     root_ang_vel[world] = wp.quat_rotate(_root_quat(qpos, world), spin)
@@ -92,6 +95,7 @@ def _write_state(
     qvel: wp.array2d[float],
     torque: wp.array3d[float],
 ) -> None:
+    """Write packed coordinates into the worlds in `mask`, and clear their torques."""
     world = wp.tid()
     if not mask[world]:
         return
@@ -119,6 +123,7 @@ def _prop_quat(props: wp.array3d[float], world: int, prop: int) -> wp.quat:
 def _read_props(
     joints: int, qpos: wp.array2d[float], qvel: wp.array2d[float], props: wp.array3d[float]
 ) -> None:
+    """Copy each prop's state out of MuJoCo, with its spin rotated to the world frame."""
     world, prop = wp.tid()
     q, v = joints + 7 * (prop + 1), joints + 6 * (prop + 1)
     for i in range(7):
@@ -138,6 +143,7 @@ def _write_props(
     qvel: wp.array2d[float],
     props: wp.array3d[float],
 ) -> None:
+    """Copy each prop's state into the worlds in `mask`, with its spin rotated to its own frame."""
     world, prop = wp.tid()
     if not mask[world]:
         return
@@ -152,6 +158,8 @@ def _write_props(
 
 
 class WarpEngine(Engine):
+    """The GPU engine, whose `state` is made of torch views of Warp's arrays."""
+
     devices = ("cuda", "cpu")
     default_num_envs = 4096
 
@@ -231,7 +239,7 @@ class WarpEngine(Engine):
     ) -> None:
         self._inputs[1].copy_(mask)
         self._inputs[2].copy_(coordinates.pack())
-        if props is not None:  # the graph then reads every world's back
+        if props is not None:  # the graph restores the rows outside the mask
             self.state.props.copy_(props)
         self._replay(self._reset_graph)
 
@@ -240,6 +248,7 @@ class WarpEngine(Engine):
         del self._step_graph, self._reset_graph, self._bare_graph, self._data
 
     def _replay(self, graph: Any) -> None:
+        """Launch a captured graph on torch's current stream."""
         device = self.settings.device
         wp.capture_launch(graph, wp.stream_from_torch(device) if device.type == "cuda" else None)
 
@@ -274,6 +283,7 @@ class WarpEngine(Engine):
 
 
 def _capture(launch: Callable[[], None]) -> Any:
+    """Record the kernels that `launch` launches as a graph that can be replayed."""
     launch()  # compiles and loads the kernels, which a capture may not do
     with wp.ScopedCapture() as capture:
         launch()

@@ -1,4 +1,4 @@
-"""Lets training and evaluation share a simulator of which a process can have only one."""
+"""A view of part of an engine, so that training and evaluation can share one simulator."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ from amp_isaac.state import Coordinates
 
 
 class FirstWorlds(Engine):
-    """The first worlds of an engine. A step moves the others too, so restart them before use."""
+    """The first `count` worlds of a larger engine, for when a process can have only one engine.
+
+    A step moves the other worlds too, so reset those before using them again.
+    """
 
     def __init__(self, whole: Engine, count: int) -> None:
         super().__init__(whole.scene, replace(whole.settings, num_envs=count))
@@ -38,6 +41,7 @@ class FirstWorlds(Engine):
         self._whole.close()
 
     def _padded(self, rows: Tensor) -> Tensor:
+        """Append rows of zeros, up to the number of worlds in the whole engine."""
         padded = rows.new_zeros(self._whole.settings.num_envs, *rows.shape[1:])
         padded[: len(rows)] = rows
         return padded

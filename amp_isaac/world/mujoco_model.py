@@ -9,15 +9,16 @@ from amp_isaac.world.scene import Scene
 
 
 def physics_model(scene: Scene, physics_hz: int) -> mujoco.MjModel:
-    """The scene with a position drive on each joint and a ground force sensor on each body.
+    """Compile the scene, with PD control on each joint and a ground force sensor on each body.
 
-    Damping is on the joint and the drive has no `forcerange`: a saturated drive drops out of the
-    implicit step and blows up, or, with the damping outside it, caps the joint's speed. Engines
-    hold the torque limit by clipping the target before each physics step instead.
+    The damping is on the joint, and the actuator has no `forcerange`. With one, a saturated
+    actuator would drop out of the implicit step and blow up, or, with the damping outside it, cap
+    the joint's speed. Engines instead hold the torque limit by clipping the PD target before each
+    physics step.
     """
     character = scene.character
     spec = scene.mujoco_spec()
-    # Implicit in stiffness and damping, so stiff drives are stable at 60 Hz.
+    # This integrator is implicit in stiffness and damping, so stiff PD control is stable at 60 Hz.
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
     spec.option.timestep = 1 / physics_hz
     for name, stiffness in zip(character.joint_names, character.stiffness.tolist()):
@@ -44,7 +45,7 @@ def physics_model(scene: Scene, physics_hz: int) -> mujoco.MjModel:
 
 
 def varied_fields(model: mujoco.MjModel, scene: Scene, count: int) -> dict[str, np.ndarray]:
-    """The model's fields that differ between worlds, as [count, ...]."""
+    """Return the model's fields that domain randomisation changes, by name, as [count, ...]."""
     settings, fields = scene.randomisation, {}
     friction, added_mass, gain, _ = (x.numpy() for x in settings.variation(count))
 

@@ -1,4 +1,4 @@
-"""Free bodies that share a world with the character."""
+"""Props: free bodies that share a world with the character."""
 
 from __future__ import annotations
 
@@ -11,11 +11,14 @@ COLOUR = (0.95, 0.8, 0.15)
 
 @dataclass(frozen=True)
 class Ball:
-    radius: float
-    mass: float
-    friction: float
-    damping: float  # the share of its velocity and of its spin that it loses, a second
+    """A solid sphere that the character can push."""
+
+    radius: float  # metres
+    mass: float  # kg
+    friction: float  # the coefficient of sliding friction
+    damping: float  # the share of its velocity and of its spin that it loses per second
 
     @property
     def inertia(self) -> float:
+        """The moment of inertia about its centre, in kg m²."""
         return 0.4 * self.mass * self.radius**2

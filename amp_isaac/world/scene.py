@@ -20,6 +20,8 @@ GROUND = "amp_isaac_ground"
 
 @dataclass(frozen=True)
 class Scene:
+    """What every world of an engine holds. Without `terrain`, the ground is a plane at z = 0."""
+
     character: Character
     randomisation: Randomisation = field(default_factory=Randomisation)
     props: tuple[Ball, ...] = ()
@@ -31,11 +33,18 @@ class Scene:
         require(not span or span[0] > -mass, "randomisation.added_mass", span, rule)
 
     def stiffness(self, count: int) -> Tensor:
-        """Of each world's drives: [count, joints]. Their damping keeps its ratio to it."""
+        """Return the PD stiffness in each of `count` worlds: [count, joints].
+
+        Randomised gains scale the damping too, so it keeps its ratio to the stiffness.
+        """
         return self.randomisation.variation(count).gain[:, None] * self.character.stiffness
 
     def mujoco_spec(self) -> mujoco.MjSpec:
-        """Without the model file's own floor, motors and sensors. Props follow the character."""
+        """Return the character's model with our ground and props added.
+
+        The model file's own floor, actuators, sensors and keyframes are removed. The props' bodies
+        come after the character's.
+        """
         spec = mujoco.MjSpec.from_string(self.character.source.mjcf)
         for element in [*spec.sensors, *spec.keys, *spec.actuators, *spec.worldbody.geoms]:
             spec.delete(element)

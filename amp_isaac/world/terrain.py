@@ -1,4 +1,4 @@
-"""Rough ground: a row of level blocks along x, over a pit."""
+"""Terrain: a row of level blocks along x, over a pit."""
 
 from __future__ import annotations
 
@@ -13,13 +13,21 @@ _GRID = 0.01  # metres. Blocks begin and end on it, so that tables of heights ar
 
 
 class Block(NamedTuple):
+    """A box that rises from the pit to the height `top`, from x = `start` to `end`, in metres."""
+
     start: float
     end: float
     top: float  # 0 or more
 
 
 class Terrain:
-    """The blocks are in order from x = 0, and `width` wide about y = 0."""
+    """A row of blocks, with tables to look up the ground's height.
+
+    Args:
+        blocks: The blocks, in order from x = 0.
+        width: Their width in metres, centred on y = 0.
+        device: Where the tables are kept.
+    """
 
     def __init__(
         self, blocks: Sequence[Block], width: float, device: torch.device | str = "cpu"
@@ -38,21 +46,28 @@ class Terrain:
         return Terrain(self.blocks, self.width, device)
 
     def boxes(self) -> Tensor:
-        """The centre and the half sizes of each block: [blocks, 2, 3]."""
+        """Return the centre and the half sizes of each block: [blocks, 2, 3]."""
         side = self.width / 2
         corners = [[[start, -side, FLOOR], [end, side, top]] for start, end, top in self.blocks]
         low, high = torch.tensor(corners, dtype=torch.float64).unbind(1)
         return torch.stack([high + low, high - low], 1) / 2
 
     def level(self, points: Tensor) -> Tensor:
-        """The ground's height under `points` [..., 3]. A gap has that of the block before."""
+        """Return the ground's height under `points` [..., 3], with gaps bridged.
+
+        A gap has the height of the block before it.
+        """
         return self._levels.take(self._cells(points[..., 0]))
 
     def mean_heights(self, edges: Tensor) -> Tensor:
-        """[..., n], along the middle, between each two of the places `edges` [..., n + 1]."""
+        """Return the ground's mean height along y = 0 in each of n intervals: [..., n].
+
+        `edges` [..., n + 1] are the x coordinates that bound the intervals.
+        """
         cells = self._cells(edges)
         areas = self._areas.take(cells) + self._heights.take(cells) * (edges - cells * _GRID)
         return areas.diff() / edges.diff()
 
     def _cells(self, x: Tensor) -> Tensor:
+        """Return the index into the tables for each x coordinate."""
         return (x / _GRID).long().clamp(0, len(self._heights) - 1)

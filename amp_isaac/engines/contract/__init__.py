@@ -1,6 +1,7 @@
-"""What every engine must do, as checks that the tests and `amp-isaac doctor --engine` both run.
+"""The engine contract: checks of physical laws that every engine must pass.
 
-Checks are grouped by the rig that they need, since Isaac Gym allows a process only one.
+The tests and `amp-isaac doctor --engine` both run them. They are grouped by the name of the rig
+that they need, since Isaac Gym allows a process only one simulation.
 """
 
 from __future__ import annotations

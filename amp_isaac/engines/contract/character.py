@@ -9,6 +9,8 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import body_poses, centre_of_mass
 from amp_isaac.character.model import Character, compile_model
 from amp_isaac.engines.contract.rig import (
+    GRAVITY,
+    STANDING_HEIGHT,
     WORLDS,
     Rig,
     at_rest,
@@ -48,7 +50,7 @@ def each_joint_goes_to_its_own_target(rig: Rig) -> None:
 
 
 def joint_speeds_and_torques_keep_their_order(rig: Rig) -> None:
-    """The waist, the heaviest load, is thrown one way and then driven the other."""
+    """Throw the waist, which has the heaviest load, one way, and then drive it the other."""
     start, waist = at_rest(rig.character, WORLDS, 20), rig.character.joint_names.index("waist_y")
     start.joint_vel[:, waist] = 5
     rig.put(start)
@@ -74,14 +76,14 @@ def root_velocities_are_those_of_its_origin_in_the_world_frame(rig: Rig) -> None
 def a_free_character_falls_at_g(rig: Rig) -> None:
     states = [rig.put(at_rest(rig.character, WORLDS, 5)), rig.step(rig.rest), rig.step(rig.rest)]
     z0, z1, z2 = (centre_of_mass(rig.character, s.body_pos, s.body_quat)[:, 2] for s in states)
-    near((z2 - 2 * z1 + z0) / rig.period**2, -9.81, 0.02, "acceleration")
+    near((z2 - 2 * z1 + z0) / rig.period**2, -GRAVITY, 0.02, "acceleration")
     expect(states[-1].ground_force == 0, "nothing touches the ground")
 
 
 def the_ground_carries_the_weight_on_the_feet(rig: Rig) -> None:
-    rig.put(at_rest(rig.character, WORLDS, 0.882))
+    rig.put(at_rest(rig.character, WORLDS, STANDING_HEIGHT))
     force, feet = rig.hold(rig.rest, seconds=1 / 3).ground_force, rig.character.roles["foot"]
-    near(force[:, feet] / (9.81 * rig.character.body_mass.sum()), 0.5, 0.025, "share of weight")
+    near(force[:, feet] / (GRAVITY * rig.character.body_mass.sum()), 0.5, 0.025, "share of weight")
     near(force.sum(-1), force[:, feet].sum(-1), 1e-3, "force on the other bodies")
 
 
@@ -127,7 +129,7 @@ def torque_limits_hold_under_wild_targets(rig: Rig) -> None:
 
 
 def a_saturated_drive_accelerates_its_load_at_the_limit(rig: Rig) -> None:
-    """Judged from the motion, against plain MuJoCo with that torque applied."""
+    """Compare the joint's motion with that in plain MuJoCo when the limit torque is applied."""
     rig.put(at_rest(rig.character, WORLDS, 10))
     state = rig.step(rig.rest + torch.tensor([0.0, 50.0]))
     model = compile_model(rig.character.source)

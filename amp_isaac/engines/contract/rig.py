@@ -1,4 +1,4 @@
-"""The scenes that the contract's checks run in."""
+"""The scenes that the contract's checks run in, and the assertions that they use."""
 
 from __future__ import annotations
 
@@ -19,8 +19,11 @@ from amp_isaac.world.scene import Scene
 from amp_isaac.world.terrain import Block, Terrain
 
 WORLDS = 4
-FINE_HZ = 1920
-# The root's centre of mass is off its origin, and the hinges are tilted, offset and not at zero.
+GRAVITY = 9.81  # m/s²
+STANDING_HEIGHT = 0.882  # metres: the humanoid's root when it stands
+FINE_HZ = 1920  # the lopsided rig's least physics rate, at which integration error is negligible
+# A model that exposes mistakes of frame. The root's centre of mass is off its origin, and the
+# hinges are tilted, offset and not at zero.
 _LOPSIDED = """
 <mujoco>
   <worldbody>
@@ -63,6 +66,7 @@ _SURROUNDINGS: dict[str, dict[str, Any]] = {
 
 
 def at_rest(character: Character, count: int, height: float) -> Coordinates:
+    """Return `count` motionless characters in the model's own pose, with the root at `height`."""
     coordinates = Coordinates.unpack(torch.zeros(count, 13 + 2 * len(character.joint_names)))
     coordinates.root_pos[:, 2] = height
     coordinates.root_quat[:, 0] = 1
@@ -71,7 +75,10 @@ def at_rest(character: Character, count: int, height: float) -> Coordinates:
 
 
 def random_coordinates(character: Character, count: int) -> Coordinates:
-    """High in the air, at any orientation, with the joints anywhere in their ranges."""
+    """Return `count` characters high in the air, with random poses and velocities.
+
+    The root has any orientation, and each joint is anywhere in its range.
+    """
     coordinates = Coordinates.unpack(torch.randn(count, 13 + 2 * len(character.joint_names)))
     coordinates.root_pos[:, 2] += 10
     coordinates.root_quat.div_(coordinates.root_quat.norm(dim=-1, keepdim=True))
@@ -81,7 +88,17 @@ def random_coordinates(character: Character, count: int) -> Coordinates:
 
 
 class Rig:
-    """An engine that is driven from the CPU, in the scene that `name` stands for."""
+    """An engine with a small test scene, which takes and returns tensors on the CPU.
+
+    Args:
+        name: The scene, as a key of `CHECKS`.
+        engine: The class of the engine under test.
+        settings: Its settings. The rig always has `WORLDS` worlds.
+
+    Attributes:
+        rest: The PD targets of the model's own pose: [envs, joints].
+        period: The duration of a control step, in seconds.
+    """
 
     def __init__(self, name: str, engine: type[Engine], settings: EngineSettings) -> None:
         settings = replace(settings, num_envs=WORLDS)
@@ -101,6 +118,7 @@ class Rig:
     def put(
         self, coordinates: Coordinates, only: int | None = None, props: Tensor | None = None
     ) -> State:
+        """Reset every world, or just the world `only`, and return a copy of the state."""
         mask = torch.arange(WORLDS) == only if only is not None else torch.ones(WORLDS).bool()
         props = None if props is None else props.to(self._device)
         there = coordinates.map(lambda x: x.to(self._device))
@@ -108,7 +126,7 @@ class Rig:
         return self.step(self.rest, times=0)
 
     def step(self, targets: Tensor, times: int = 1) -> State:
-        """Returns a copy of the state."""
+        """Take `times` control steps with the same PD targets, and return a copy of the state."""
         for _ in range(times):
             self.engine.step(targets.to(self._device))
         return self.engine.state.map(lambda tensor: tensor.cpu().clone())
@@ -119,10 +137,12 @@ class Rig:
 
 
 def expect(holds: Tensor | bool, claim: str) -> None:
+    """Fail unless `holds` is true everywhere. `claim` completes the words "expected that"."""
     if not torch.as_tensor(holds).all():
         raise AssertionError(f"expected that {claim}")
 
 
 def near(actual: Tensor, wanted: Tensor | float, tolerance: float, what: str) -> None:
+    """Fail unless `actual` is within an absolute `tolerance` of `wanted` everywhere."""
     wanted = torch.as_tensor(wanted, dtype=actual.dtype).expand_as(actual)
     assert_close(actual, wanted, atol=tolerance, rtol=0, msg=lambda text: f"{what}: {text}")

@@ -1,4 +1,4 @@
-"""Checks of randomised physics, terrain and props."""
+"""Checks of domain randomisation, friction, terrain and props."""
 
 from __future__ import annotations
 
@@ -10,24 +10,31 @@ from torch.nn.functional import normalize
 
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import centre_of_mass
-from amp_isaac.engines.contract.rig import SLED_FRICTIONS, WORLDS, Rig, at_rest, expect, near
+from amp_isaac.engines.contract.rig import (
+    GRAVITY,
+    SLED_FRICTIONS,
+    STANDING_HEIGHT,
+    WORLDS,
+    Rig,
+    at_rest,
+    expect,
+    near,
+)
 from amp_isaac.state import Coordinates
 from amp_isaac.world.props import POSITION, ROTATION, SPIN, VELOCITY
 from amp_isaac.world.terrain import FLOOR
 
-_STANDING = 0.882  # the humanoid's root
-
 
 def each_world_has_its_own_mass(rig: Rig) -> None:
-    rig.put(at_rest(rig.character, WORLDS, _STANDING))
-    carried = rig.hold(rig.rest, seconds=1 / 3).ground_force.sum(-1) / 9.81
+    rig.put(at_rest(rig.character, WORLDS, STANDING_HEIGHT))
+    carried = rig.hold(rig.rest, seconds=1 / 3).ground_force.sum(-1) / GRAVITY
     added = rig.engine.scene.randomisation.variation(WORLDS).added_mass
     near(carried, rig.character.body_mass.sum() + added, 0.8, "the mass that the ground carries")
 
 
 def each_world_has_its_own_gains(rig: Rig) -> None:
-    """Judged from the motion: the weight of a level arm bends a weaker drive further."""
-    start, joint = at_rest(rig.character, WORLDS, _STANDING), rig.character.joint_names.index
+    """Measure the gains from the motion: the weight of a level arm bends a weaker drive further."""
+    start, joint = at_rest(rig.character, WORLDS, STANDING_HEIGHT), rig.character.joint_names.index
     left, right = joint("left_shoulder_x"), joint("right_shoulder_x")
     start.joint_pos[:, left], start.joint_pos[:, right] = math.pi / 2, -math.pi / 2
     rig.put(start)
@@ -54,13 +61,16 @@ def each_shape_slides_with_its_own_friction(rig: Rig) -> None:
 
 
 def blocks_carry_the_character_and_gaps_do_not(rig: Rig) -> None:
-    """On the low block, on the high one, in the gap between them, and beside them."""
-    start, tops = at_rest(rig.character, WORLDS, _STANDING), torch.tensor([0, 0.3, FLOOR, FLOOR])
+    """Stand on the low block, on the high one, in the gap between them, and beside them."""
+    start, tops = (
+        at_rest(rig.character, WORLDS, STANDING_HEIGHT),
+        torch.tensor([0, 0.3, FLOOR, FLOOR]),
+    )
     start.root_pos.add_(torch.tensor([[2, 0, 0], [8, 0, 0.3], [5, 0, -0.98], [2, 2, -0.98]]))
     rig.put(start, props=_balls(rig, [12, 0, 0.5]))
     state, feet = rig.hold(rig.rest, seconds=0.4), rig.character.roles["foot"]
-    near(state.coordinates.root_pos[:, 2] - tops, _STANDING, 0.02, "the root's height")
-    carried = state.ground_force[:, feet].sum(-1) / (9.81 * rig.character.body_mass.sum())
+    near(state.coordinates.root_pos[:, 2] - tops, STANDING_HEIGHT, 0.02, "the root's height")
+    carried = state.ground_force[:, feet].sum(-1) / (GRAVITY * rig.character.body_mass.sum())
     near(carried, 1, 0.1, "the share of the weight on the feet")
 
 
@@ -90,7 +100,7 @@ def a_ball_rolls_on_a_block_and_slows(rig: Rig) -> None:
 
 
 def the_character_and_a_ball_collide(rig: Rig) -> None:
-    start, props = at_rest(rig.character, WORLDS, _STANDING), _balls(rig, [2.5, 0, 1.2])
+    start, props = at_rest(rig.character, WORLDS, STANDING_HEIGHT), _balls(rig, [2.5, 0, 1.2])
     start.root_pos[:, 0], props[..., VELOCITY.start] = 2, -3
     rig.put(start, props=props)
     state = rig.hold(rig.rest, seconds=1 / 6)
@@ -99,7 +109,7 @@ def the_character_and_a_ball_collide(rig: Rig) -> None:
 
 
 def set_state_heals_a_prop_and_leaves_other_worlds_alone(rig: Rig) -> None:
-    start, sound = at_rest(rig.character, WORLDS, _STANDING), _balls(rig, [2, 0, 0.2])
+    start, sound = at_rest(rig.character, WORLDS, STANDING_HEIGHT), _balls(rig, [2, 0, 0.2])
     poisoned = sound.clone()
     poisoned[1, :, VELOCITY] = torch.nan
     rig.put(start, props=poisoned)
@@ -113,7 +123,7 @@ def set_state_heals_a_prop_and_leaves_other_worlds_alone(rig: Rig) -> None:
 
 
 def _balls(rig: Rig, place: list[float]) -> Tensor:
-    """At rest, in a row to the left of `place`."""
+    """Return the state of balls at rest, in a row from `place` to its left: [envs, props, 13]."""
     props = torch.zeros(rig.engine.state.props.shape)
     props[..., POSITION], props[..., ROTATION.start] = torch.tensor(place), 1
     props[..., 1] += torch.arange(props.shape[1])
@@ -129,5 +139,5 @@ def _sliding_friction(rig: Rig, start: Coordinates) -> Tensor:
     rig.put(lying.coordinates)
     ends = (rig.hold(rig.rest, seconds=2), lying)
     last, first = (centre_of_mass(rig.character, s.body_pos, s.body_quat)[:, 0] for s in ends)
-    friction: Tensor = speed**2 / (2 * 9.81 * (last - first))
+    friction: Tensor = speed**2 / (2 * GRAVITY * (last - first))
     return friction

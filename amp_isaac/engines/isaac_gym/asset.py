@@ -1,7 +1,8 @@
-"""A character as the plainest MJCF, with nothing left for Isaac Gym's importer to interpret.
+"""Rewrites a character as plain MJCF that leaves Isaac Gym's importer nothing to interpret.
 
-Each link has at most one hinge: Isaac Gym would load three on one body as a spherical joint, whose
-coordinates mean another pose. Inertias are explicit, and there are no defaults or classes.
+Each link has at most one hinge, because Isaac Gym would load three on one body as a spherical
+joint, whose coordinates mean another pose. Light helper links carry the other hinges. Inertias are
+explicit, and there are no defaults or classes.
 """
 
 from __future__ import annotations
@@ -23,7 +24,10 @@ _SIZES = {"sphere": 1, "capsule": 1, "box": 3}  # the shapes that both simulator
 
 
 def write_mjcf(character: Character, model: mujoco.MjModel) -> str:
-    """Real links keep their bodies' names. Limits and drives are set after loading."""
+    """Return the MJCF text that Isaac Gym loads.
+
+    The link that stands for a body keeps its name. Joint limits and drives are set after loading.
+    """
     links = character.links
     root = Element("mujoco", model="character")
     world = SubElement(root, "worldbody")
@@ -52,9 +56,10 @@ def write_mjcf(character: Character, model: mujoco.MjModel) -> str:
 
 
 def collision_filters(model: mujoco.MjModel) -> list[int]:
-    """A mask for each body, sharing a bit with the bodies that it does not collide with in MuJoCo.
+    """Return a bit mask for each body that makes PhysX skip the same pairs of bodies as MuJoCo.
 
-    PhysX spares only neighbouring links, and helper links part a thigh from its pelvis.
+    Two bodies do not collide if their masks share a bit. By itself PhysX skips only neighbouring
+    links, and helper links come between a thigh and its pelvis, for example.
     """
     solid = [body for body in range(1, model.nbody) if _geoms(model, body)]
     pairs = {pair for pair in itertools.combinations(solid, 2) if not _collide(model, *pair)}
@@ -84,7 +89,7 @@ def frictions(model: mujoco.MjModel) -> list[list[float]]:
 
 
 def colour(model: mujoco.MjModel, body: int) -> list[float]:
-    """That of the body's first shape. `body` is in the character's order."""
+    """Return the RGB colour of a body's first shape. `body` is in the character's order."""
     geoms = _geoms(model, body + 1)
     return model.geom_rgba[geoms[0], :3].tolist() if geoms else [0.5, 0.5, 0.5]
 
@@ -94,11 +99,13 @@ def _text(values: ArrayLike) -> str:
 
 
 def _geoms(model: mujoco.MjModel, body: int) -> list[int]:
+    """List the collision shapes of a body, by MuJoCo's indices."""
     solid = (model.geom_contype | model.geom_conaffinity) != 0
     return np.flatnonzero(solid & (model.geom_bodyid == body)).tolist()
 
 
 def _collide(model: mujoco.MjModel, a: int, b: int) -> bool:
+    """Tell whether MuJoCo checks two bodies for contact with each other."""
     weld_a, weld_b = model.body_weldid[[a, b]]
     above_a, above_b = model.body_weldid[model.body_parentid[[weld_a, weld_b]]]
     if weld_a in (weld_b, above_b) or weld_b == above_a or (a << 16) + b in model.exclude_signature:
@@ -109,6 +116,7 @@ def _collide(model: mujoco.MjModel, a: int, b: int) -> bool:
 
 
 def _add_body(element: Element, model: mujoco.MjModel, body: int, origin: np.ndarray) -> None:
+    """Add a body's inertia and shapes to its link. `origin` is the body's, in the link's frame."""
     SubElement(
         element,
         "inertial",

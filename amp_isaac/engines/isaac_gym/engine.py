@@ -1,7 +1,7 @@
 """Steps Isaac Gym, and converts between its conventions and ours.
 
-Its rows are position, an xyzw quaternion, the velocity of the centre of mass and the angular
-velocity, all in the frame of the whole sim.
+A row of its root and body tensors holds a position, an xyzw quaternion, the velocity of the centre
+of mass and the angular velocity. All are in the frame of the whole sim, not of one env.
 """
 
 from __future__ import annotations
@@ -20,6 +20,8 @@ from amp_isaac.world.scene import Scene
 
 
 class IsaacGymEngine(Engine):
+    """The engine that runs on Isaac Gym's PhysX, through the tensor API."""
+
     devices = ("cuda", "cpu")
     default_num_envs = 4096
     default_physics_hz = 120
@@ -84,9 +86,10 @@ class IsaacGymEngine(Engine):
     def set_state(
         self, mask: Tensor, coordinates: Coordinates, props: Tensor | None = None
     ) -> None:
-        """Queued, since each setter may be called only once between two steps.
+        """Update `state` now, and queue the reset for the next step.
 
-        Isaac Gym's body poses stay stale until it next simulates, so these are our own.
+        Each of Isaac Gym's setters may be called only once between two steps. Its body poses stay
+        stale until it next simulates, so these come from our own forward kinematics.
         """
         c, state = coordinates, self.state
         poses = body_poses(self._character, c.root_pos, c.root_quat, c.joint_pos)
@@ -105,13 +108,15 @@ class IsaacGymEngine(Engine):
             self.simulation.gym.destroy_sim(self.simulation.sim)
 
     def _to_dofs(self, values: Tensor) -> Tensor:
+        """Reorder [envs, joints] from the character's order to Isaac Gym's."""
         return values.index_select(1, self._joint_of_dof)
 
     def _to_joints(self, values: Tensor) -> Tensor:
+        """Reorder [envs, joints] from Isaac Gym's order to the character's."""
         return values.index_select(1, self._dof_of_joint)
 
     def _swing(self, root_quat: Tensor, root_ang_vel: Tensor) -> Tensor:
-        """The velocity of the root's centre of mass, less that of its origin."""
+        """Return the velocity of the root's centre of mass relative to its origin: [envs, 3]."""
         lever = rotations.rotate(root_quat, self._character.body_com[0])
         return torch.cross(root_ang_vel, lever, dim=-1)
 
@@ -123,6 +128,7 @@ class IsaacGymEngine(Engine):
         gym.refresh_net_contact_force_tensor(sim)
 
     def _read_state(self) -> None:
+        """Convert Isaac Gym's refreshed tensors into `state`."""
         character, state, c = self._character, self.state, self.state.coordinates
         origins = self.simulation.origins
         c.root_pos.copy_(self._roots[:, :3] - origins)
@@ -141,8 +147,8 @@ class IsaacGymEngine(Engine):
         to_origin = rotations.rotate(state.body_quat, character.links.body_origin)
         state.body_pos.copy_(links[..., :3] - origins[:, None] + to_origin)
 
-        # The force on a body includes that of the character's other limbs. Only on a body that is
-        # at the ground do we take it for the ground's.
+        # A body's net contact force includes self-collision, so it counts as the ground's only
+        # while the body is at the ground.
         heights = self._clearances(ball_bottoms(character, state.body_pos, state.body_quat))
         low = torch.zeros_like(state.ground_force)
         low.index_add_(1, character.ball_body, (heights < CONTACT_OFFSET).float())
@@ -150,13 +156,19 @@ class IsaacGymEngine(Engine):
         state.ground_force.copy_(upward * (low > 0))
 
     def _clearances(self, points: Tensor) -> Tensor:
-        """Over the ground. A limb on a block's edge has its lowest point over the gap."""
+        """Return the height of each of `points` [..., 3] above the ground.
+
+        Gaps in terrain are bridged, since a limb on a block's edge has its lowest point over a gap.
+        """
         if self._terrain is None:
             return points[..., 2]
         return points[..., 2] - self._terrain.level(points)
 
     def _send_resets(self) -> None:
-        """The setters need a count, which is the one value that a step reads from the device."""
+        """Send the queued resets to Isaac Gym.
+
+        Its setters need their count, which is the only value that a step reads from the device.
+        """
         worlds, each = self._queued.nonzero(), self._actors.shape[1]
         if not len(worlds):
             return
@@ -183,4 +195,5 @@ class IsaacGymEngine(Engine):
 
 
 def _rows(mask: Tensor, like: Tensor) -> Tensor:
+    """Reshape `mask` [envs] so that it broadcasts over the rows of `like`."""
     return mask.view(-1, *[1] * (like.dim() - 1))

@@ -21,23 +21,25 @@ from amp_isaac.world.props import COLOUR, Ball
 from amp_isaac.world.scene import Scene
 
 CONTACT_OFFSET = 0.02  # metres: shapes this close are in contact
+_TGS_SOLVER = 1  # PhysX's temporal Gauss-Seidel solver
 _SPACING = 3.0  # metres. Worlds never collide, but PhysX pays for each pair that overlaps.
 
 
 def succeed(result: object, call: str) -> None:
-    """Isaac Gym reports a failure by returning False or None."""
+    """Raise an error if `call` failed, which Isaac Gym reports by returning False or None."""
     if not result:
         raise EngineError(f"Isaac Gym's {call} failed; its own message is above")
 
 
 def sim_params(settings: EngineSettings) -> gymapi.SimParams:
+    """Return the time step, gravity, pipeline and PhysX solver settings."""
     params = gymapi.SimParams()
     params.dt, params.substeps = 1 / settings.physics_hz, 1
     params.up_axis, params.gravity = gymapi.UP_AXIS_Z, gymapi.Vec3(0.0, 0.0, -9.81)
     params.use_gpu_pipeline = params.physx.use_gpu = settings.device.type == "cuda"
     physx = params.physx
     physx.num_threads = settings.threads
-    physx.solver_type = 1  # TGS
+    physx.solver_type = _TGS_SOLVER
     physx.num_position_iterations, physx.num_velocity_iterations = 4, 0
     physx.contact_offset, physx.rest_offset = CONTACT_OFFSET, 0.0
     physx.bounce_threshold_velocity, physx.max_depenetration_velocity = 0.2, 10.0
@@ -49,7 +51,13 @@ def sim_params(settings: EngineSettings) -> gymapi.SimParams:
 
 
 class Simulation:
-    """Each env holds the character's actor, and then one for each prop."""
+    """An Isaac Gym sim with one env per world. An env holds the character's actor, then the props'.
+
+    Attributes:
+        dof_of_joint: Isaac Gym's index for each of the character's joints.
+        link_of_body: Isaac Gym's index for each of the character's bodies.
+        origins: Where each world's origin is in the sim's frame: [envs, 3].
+    """
 
     def __init__(self, scene: Scene, settings: EngineSettings) -> None:
         character, self._scene = scene.character, scene
@@ -68,7 +76,7 @@ class Simulation:
         asset = self._load_asset(text)
         balls = [surroundings.ball_asset(self.gym, self.sim, ball) for ball in scene.props]
 
-        # Where each of our joints and bodies is in Isaac Gym's order, which is not the file's.
+        # Isaac Gym's order of joints and bodies is not the file's, so they are bound by name.
         dofs, links = (
             self.gym.get_asset_dof_names(asset),
             self.gym.get_asset_rigid_body_names(asset),
@@ -119,6 +127,7 @@ class Simulation:
         return asset
 
     def _drive_properties(self, asset: gymapi.Asset, model: mujoco.MjModel) -> Any:
+        """Return the PD gains, limits and armature of every joint, in Isaac Gym's order."""
         character, properties = self._character, self.gym.get_asset_dof_properties(asset)
         # Isaac Gym's angles are zero where the model is drawn.
         limits = (character.joint_range - character.joint_rest[:, None]).numpy()
@@ -147,6 +156,7 @@ class Simulation:
         friction: float,
         model: mujoco.MjModel,
     ) -> int:
+        """Add the character to the env `index`. `friction` applies only if it is randomised."""
         gym, env, pose = self.gym, self.envs[index], gymapi.Transform()
         pose.p = gymapi.Vec3(float(origin[0]), float(origin[1]), float(model.qpos0[2]))
         # Its own collision group keeps the others out, and filter 0 turns self-collision on.
@@ -186,7 +196,10 @@ class Simulation:
             gym.set_rigid_body_color(env, actor, 0, gymapi.MESH_VISUAL, gymapi.Vec3(*COLOUR))
 
     def _check_inertias(self, model: mujoco.MjModel) -> None:
-        """An importer that worked masses out by itself would give another character, silently."""
+        """Refuse an asset whose masses or centres of mass differ from the model's.
+
+        An importer that worked them out by itself would silently give another character.
+        """
         character, loaded = (
             self._character,
             self.gym.get_actor_rigid_body_properties(self.envs[0], 0),

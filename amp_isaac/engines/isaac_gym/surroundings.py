@@ -1,4 +1,4 @@
-"""The ground and the props, as Isaac Gym has them."""
+"""Builds the ground, the terrain and the props in Isaac Gym."""
 
 from __future__ import annotations
 
@@ -53,6 +53,7 @@ def add_ground(gym: gymapi.Gym, sim: gymapi.Sim, scene: Scene, friction: float) 
 
 
 def ball_asset(gym: gymapi.Gym, sim: gymapi.Sim, ball: Ball) -> gymapi.Asset:
+    """Create a sphere with the ball's radius, mass and damping."""
     options = gymapi.AssetOptions()
     options.density = ball.mass / (4 / 3 * math.pi * ball.radius**3)
     options.linear_damping = options.angular_damping = ball.damping

@@ -34,7 +34,7 @@ class Vec3:
 
 
 def _record(**defaults):
-    """A class with these attributes and no others."""
+    """Make a class with these attributes and no others."""
 
     def __init__(self):
         for name, value in defaults.items():
@@ -152,7 +152,7 @@ class Gym:
         sim.ground = params
 
     def add_triangle_mesh(self, sim, vertices, triangles, params):
-        """The stand-in models a mesh of boxes, each of 8 vertices."""
+        """Add terrain. The stand-in models only a mesh of boxes, each of 8 vertices."""
         self._advance(["ground"], "ground")
         insist((vertices.dtype, triangles.dtype) == (np.float32, np.uint32), "a mesh's types")
         sizes = (3 * params.nb_vertices,), (3 * params.nb_triangles,)
@@ -182,7 +182,7 @@ class Gym:
         return [asset.model.body(body).name for body in asset.bodies]
 
     def get_asset_dof_properties(self, asset):
-        """What an importer leaves is not to be relied on, so here it is NaN."""
+        """Return NaN for the drives, since what an importer leaves there cannot be relied on."""
         from isaacgym import physics
 
         properties = np.zeros(len(asset.joints), physics.DOF_PROPERTIES)
@@ -304,7 +304,7 @@ class Gym:
         return self._refresh("dof_forces")
 
     def _queue(self, name, like, tensor, indices=None, count=None):
-        """A setter's tensors are read at the next `simulate`, as on the GPU."""
+        """Queue a setter's tensors, which are read at the next `simulate`, as on the GPU."""
         sim = self.sim
         insist(name not in sim.queued, "call each setter at most once between `simulate` calls")
         insist(name not in sim.stale, "refresh before a setter")
@@ -370,7 +370,7 @@ class Gym:
         return self.script.get(len(viewer.frames)) == "close"
 
     def query_viewer_action_events(self, viewer):
-        """A key's press, then its release."""
+        """Return the press and then the release of the key that is scripted for this frame."""
         action = viewer.keys.get(self.script.get(len(viewer.frames)))
         return [SimpleNamespace(action=action, value=value) for value in (1.0, 0.0) if action]
 

@@ -12,7 +12,7 @@ def wrap_tensor(tensor):
 
 
 def unwrap_tensor(tensor):
-    """Like the real one, it does not keep the tensor alive."""
+    """Describe a torch tensor for a setter. Like the real one, it does not keep it alive."""
     insist(tensor.is_contiguous(), "Input tensor must be contiguous")
     owner = weakref.ref(tensor if tensor._base is None else tensor._base)
     layout = (tensor.shape, tensor.stride(), tensor.storage_offset())

@@ -19,6 +19,8 @@ XYZW, WXYZ = [1, 2, 3, 0], [3, 0, 1, 2]
 
 
 class Asset:
+    """A loaded MJCF file, with its bodies, joints and shapes listed in Isaac Gym's order."""
+
     def __init__(self, path):
         self.xml = ElementTree.parse(path).getroot()
         self.model = model = mujoco.MjModel.from_xml_path(path)
@@ -43,7 +45,7 @@ class Asset:
 
 
 class Worlds:
-    """Tensors go in and out in Isaac Gym's order and conventions."""
+    """The state of every env. Tensors go in and out in Isaac Gym's order and conventions."""
 
     def __init__(self, sim, filters):
         asset, params, drives = (
@@ -91,7 +93,10 @@ class Worlds:
 
     @staticmethod
     def _compile(sim, asset, filters):
-        """PhysX's rule: only neighbouring links, and shapes that share a filter bit, are spared."""
+        """Build the MuJoCo model of one env, with PhysX's rule for self-collision.
+
+        Only neighbouring links, and shapes that share a filter bit, do not collide.
+        """
         root, model = ElementTree.fromstring(ElementTree.tostring(asset.xml)), asset.model
         world, add = root.find("worldbody"), ElementTree.SubElement
         add(world, "geom", type="plane", size="0 0 1", pos=f"0 0 {-sim.ground.distance}")
@@ -186,7 +191,7 @@ class Worlds:
         )
 
     def body_states(self):
-        """Velocities are left as NaN, since nothing may come to rely on values we do not model."""
+        """Return each body's pose. Velocities are not modelled, so they are NaN."""
         pos, quat = (
             np.empty((len(self.qpos), self.model.nbody, 3)),
             np.empty((len(self.qpos), self.model.nbody, 4)),
@@ -199,7 +204,7 @@ class Worlds:
         return rows[:, self._all_bodies()]
 
     def contact_forces(self):
-        """Net for each body, with self-contact."""
+        """Return the net contact force on each body, self-collision included."""
         return self.contacts[:, self._all_bodies()]
 
     def _all_bodies(self):
