@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
-ON_3_8 := -k "isaac_gym or test_formats or test_motion or test_prior"
+ON_3_8 := -k "isaac_gym or test_formats or test_motion or test_prior or test_tensor_file or test_rl_games_plugin or wrong_contents or weights_only"
 
 .PHONY: train play test test-3.8 lint format verify bench wheel
 

@@ -11,5 +11,5 @@ data_packages = [
 setup(
     packages=find_packages(include=["amp_isaac", "amp_isaac.*"]) + data_packages,
     package_dir={"amp_isaac": "amp_isaac", **{f"amp_isaac.{folder}": folder for folder in DATA}},
-    package_data={name: ["*.*"] for name in data_packages},
+    package_data={"amp_isaac": ["py.typed"], **{name: ["*.*"] for name in data_packages}},
 )

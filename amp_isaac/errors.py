@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 
 class UserError(Exception):
     """The message names the file or key, the bad value and the valid choices."""
@@ -34,7 +32,7 @@ class ViewerError(UserError):
 
 
 def one_line(error: BaseException) -> str:
-    """A library's exception as a short phrase for one of our messages."""
+    """Return a library's exception as a short phrase for one of our messages."""
     return " ".join(str(error).split())[:240] or type(error).__name__
 
 
@@ -42,11 +40,3 @@ def require(holds: bool, key: str, value: object, rule: str) -> None:
     """Refuse a setting unless `holds`. `rule` completes "it must be ..."."""
     if not holds:
         raise ConfigError(f"{key}={value}: it must be {rule}")
-
-
-def require_positive(settings: object, prefix: str, *keys: str) -> None:
-    """Refuse settings that are not positive and finite. Null passes; a list is checked through."""
-    for key in keys:
-        value = getattr(settings, key)
-        numbers = value if isinstance(value, list) else [] if value is None else [value]
-        require(all(0 < x < math.inf for x in numbers), prefix + key, value, "positive")

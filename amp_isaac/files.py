@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent
+from amp_isaac.errors import UserError, require
+
+PACKAGE = Path(__file__).resolve().parent
 # The data folders are inside the package in a wheel, and beside it in a checkout.
-_DATA = _PACKAGE if (_PACKAGE / "cfg").is_dir() else _PACKAGE.parent
+_DATA = PACKAGE if (PACKAGE / "cfg").is_dir() else PACKAGE.parent
 
 CONFIGS = _DATA / "cfg"
 CHARACTERS = _DATA / "assets" / "characters"
@@ -21,8 +23,17 @@ SCRATCH_PREFIX = ".partial-"
 
 
 def bundled(folder: Path, suffix: str) -> dict[str, Path]:
-    """The files of one kind in a data folder, by the name that users type."""
+    """Return the files of one kind in a data folder, by the name that users type."""
     return {path.stem: path for path in sorted(folder.glob(f"*{suffix}"))}
+
+
+def new_output(output: str | os.PathLike[str], suffixes: Collection[str], force: bool) -> Path:
+    """Check the path of a file that is about to be written. Only with `force` may it exist."""
+    path = Path(os.path.expanduser(output))
+    require(path.suffix.lower() in suffixes, "--output", path, f"a {' or '.join(suffixes)} file")
+    if path.exists() and not force:
+        raise UserError(f"{path} exists. To replace it, add --force (in Python, force=True)")
+    return path
 
 
 def unused_folder(first: Path) -> Path:

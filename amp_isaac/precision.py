@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 if the device has instructions for it. Emulated, it is slower than float32."""
+    """Return bfloat16 if the device has instructions for it. Emulated, it is the slower."""
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
@@ -25,7 +25,11 @@ class MixedLayers(nn.Sequential):
 
     def __init__(self, *layers: nn.Module, hidden: int, dtype: torch.dtype) -> None:
         super().__init__(*layers)
-        self.hidden, self.dtype = hidden, dtype
+        self.hidden = hidden
+        self.dtype = dtype
+
+    def use_float32(self) -> None:
+        self.dtype = torch.float32
 
     def forward(self, input: Tensor) -> Tensor:
         layers, x = list(self), input

@@ -19,7 +19,7 @@ _PATIENCE = timedelta(minutes=10)  # for a rank that is silent. One that dies is
 
 
 def launched(key: str, default: int) -> int:
-    """One of the numbers that torchrun gives a process, such as `WORLD_SIZE`."""
+    """Return one of the numbers that torchrun gives a process, such as `WORLD_SIZE`."""
     return int(os.environ.get(key, default))
 
 
@@ -86,8 +86,16 @@ def on_any(holds: bool) -> bool:
     return bool(share > 0)
 
 
+def from_first(value: Any) -> Any:
+    """Return rank 0's value on every rank."""
+    values = [value]
+    if count() > 1:
+        dist.broadcast_object_list(values, 0)
+    return values[0]
+
+
 def gather(value: Any) -> list[Any]:
-    """Every rank's value on rank 0, and an empty list on the others."""
+    """Return every rank's value on rank 0, and an empty list on the others."""
     if count() == 1:
         return [value]
     values = [None] * count() if index() == 0 else None

@@ -6,11 +6,11 @@ python benchmarks/motion_import.py take.bvh
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
 import re
 import resource
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,6 +20,7 @@ from pathlib import Path
 
 import torch
 
+import amp_isaac
 from amp_isaac.character.model import load_character
 from amp_isaac.mocap.formats import native
 from amp_isaac.mocap.load import load_clips
@@ -54,11 +55,11 @@ def measure_import(path: Path) -> dict[str, float]:
 
 
 def training_rate(folder: Path, motion: str) -> float:
-    settings = [f"motion={motion}", f"experiment={motion}", "max_iterations=20"]
-    command = [sys.executable, "-m", "amp_isaac", "train", "--headless", *settings]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    log = (folder / "runs" / motion / "metrics.jsonl").read_text().splitlines()
-    return statistics.median(json.loads(line)["samples_per_second"] for line in log)
+    rates = []
+    with contextlib.chdir(folder):
+        settings = {"motion": motion, "max_iterations": 20}
+        amp_isaac.train(settings, [lambda now: rates.append(now.figures["samples_per_second"])])
+    return statistics.median(rates)
 
 
 def main() -> None:

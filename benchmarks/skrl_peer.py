@@ -14,8 +14,13 @@ from skrl.models.torch import DeterministicMixin, GaussianMixin, Model
 from skrl.resources.preprocessors.torch import RunningStandardScaler
 from torch import Tensor, nn
 
+import amp_isaac
+from amp_isaac.aids.early_termination import EarlyTermination
+from amp_isaac.aids.retry import RetriedStarts
 from amp_isaac.amp.objectives import OBJECTIVES
-from amp_isaac.run.setup import Setup
+from amp_isaac.config.layers import as_layer
+from amp_isaac.config.schema import Config
+from amp_isaac.schedule import Schedule
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,9 @@ _PUBLISHED_LOG_NOISE = -2.9
 _ADAM_RATES = {"policy": 4e-4, "value": 1e-3, "discriminator": 1e-4}  # where Adam did best for us
 
 
-def ours(setup: Setup) -> Settings:
+def ours(config: Config) -> Settings:
     """All of our settings that skrl has a place for."""
-    train = setup.config.train
+    train = config.train
     agent = {
         "rollouts": train.horizon,
         "learning_epochs": train.epochs,
@@ -62,8 +67,7 @@ def ours(setup: Setup) -> Settings:
         "discriminator_batch_size": train.prior.batch_size,
         "time_limit_bootstrap": True,
     }
-    assert setup.config.num_envs
-    return Settings(setup.config.num_envs, train.hidden, nn.ELU, train.prior.replay_size, agent)
+    return Settings(config.num_envs, train.hidden, nn.ELU, train.prior.replay_size, agent)
 
 
 def _layers(sizes: list[int], activation: type[nn.Module]) -> nn.Sequential:
@@ -95,16 +99,14 @@ class _Scorer(DeterministicMixin, Model):
 class Peer:
     """With `tuned` it also gets our schedules, our start from the mean pose and our episodes."""
 
-    def __init__(self, setup: Setup, tuned: bool) -> None:
-        self._config, self._tuned, self.samples = setup.config, tuned, 0
-        settings, train = ours(setup) if tuned else PUBLISHED, setup.config.train
-        torch.manual_seed(setup.config.seed)
-        self.env = env = setup.environment(
-            settings.num_envs, train.episode_seconds, setup.config.seed
-        )
+    def __init__(self, config: Config, tuned: bool) -> None:
+        self._config, self._tuned, self.samples = config, tuned, 0
+        settings, train = ours(config) if tuned else PUBLISHED, config.train
+        torch.manual_seed(config.seed)
+        self.env = env = amp_isaac.make_env({**as_layer(config), "num_envs": settings.num_envs})
         low, high = env.character.joint_range.T
         self._offset, self._scale = (low + high) / 2, high - low
-        sizes = (env.observation_size, len(low), math.prod(env.window_shape))
+        sizes = (len(env.inputs.actor_names), len(low), env.reference.sample_windows(1).numel())
         seen, acts, judged = (gymnasium.spaces.Box(-math.inf, math.inf, (n,)) for n in sizes)
         hidden, activation = settings.hidden, settings.activation
         spaces = {"observation_space": seen, "action_space": acts}
@@ -132,7 +134,8 @@ class Peer:
             **spaces,
         )
         if tuned:
-            env.retry_chance = train.retry_chance
+            retries = RetriedStarts(train.retry_chance, env.task.context)
+            env.add_aids([retries, EarlyTermination(env.reference, train.guide_until)])
             self._offset, self._scale = env.reference.mean_pose(), torch.ones_like(low)
             nn.init.orthogonal_(models["policy"].layers[-1].weight, 0.01)
             nn.init.zeros_(models["policy"].layers[-1].bias)
@@ -172,9 +175,8 @@ class Peer:
 
     def _follow_schedules(self) -> None:
         train, progress = self._config.train, min(1, self.samples / self._config.max_samples)
-        start, end = train.action_noise
-        self.agent.policy.log_noise.fill_(math.log(start + (end - start) * progress))
+        self.agent.policy.log_noise.fill_(math.log(Schedule(*train.action_noise)(progress)))
         start, end = OBJECTIVES["cross_entropy"].penalty_weights
         # skrl halves the cross-entropy, and does not halve the penalty.
         self.agent.cfg.discriminator_gradient_penalty_scale = start * (end / start) ** progress / 4
-        self.env.ends_falls_early = progress < train.guide_until
+        self.env.set_progress(progress)

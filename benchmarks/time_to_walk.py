@@ -9,55 +9,72 @@ stopped at a multiple of our time on that seed, and its time is then a lower bou
 from __future__ import annotations
 
 import argparse
-import math
+import os
+import tempfile
 import time
 from contextlib import closing
 from statistics import median
 
 from skrl_peer import Peer
 
-from amp_isaac.cli.compose import compose
-from amp_isaac.evaluation.episodes import run_episodes
-from amp_isaac.evaluation.metrics import EPISODES, headline
-from amp_isaac.rlgames.player import mean_policy
-from amp_isaac.run.setup import Setup
-from amp_isaac.run.training import Trainer
+import amp_isaac
+from amp_isaac.config.reading import read_request
+from amp_isaac.evaluation.episodes import Policy, run_episodes
+from amp_isaac.evaluation.metrics import EPISODES, Metrics, headline, measure
+from amp_isaac.run.building import make_environment
+from amp_isaac.run.experiment import Experiment, training_experiment
 
-BUDGET = 1_500_000
+SETTINGS = {"motion": "deepmimic/walk", "max_samples": 1_500_000, "engine": "mujoco"}
 EVALUATE_EVERY = 100_000  # samples
 
 
-class Ours:
-    def __init__(self, setup: Setup) -> None:
-        self._trainer = Trainer(setup, None)
-        self.env, self.policy = self._trainer.env, mean_policy(self._trainer.agent.model)
+class Race:
+    """One learner's clock, and the evaluations that stop it."""
 
-    @property
-    def samples(self) -> int:
-        return self._trainer.agent.frame
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+        self._due = EVALUATE_EVERY
+        self.seconds = 0.0
+        self.walks = False
+        self.summary = ""
 
-    def iterate(self) -> None:
-        self._trainer.iterate()
+    def lap(self, seconds: float, samples: int, policy: Policy, is_last: bool) -> bool:
+        """Count an iteration, and return whether the race is over."""
+        self.seconds += seconds
+        if samples >= self._due or is_last:
+            self._due += EVALUATE_EVERY
+            metrics = self._evaluate(policy)
+            self.walks = metrics["survival"] >= 0.95 and metrics["pose_error_m"] <= 0.040
+            self.summary = f"{self.seconds:.0f} s, {samples:,} samples, {headline(metrics)}"
+        return self.walks or is_last
+
+    def _evaluate(self, policy: Policy) -> Metrics:
+        experiment = self._experiment
+        with closing(make_environment(experiment, EPISODES)) as env:
+            episodes = run_episodes(env, policy)
+        return measure(episodes, experiment.character, experiment.clips, has_goal=False)
 
 
-def race(setup: Setup, learner: Ours | Peer, name: str, cap: float) -> tuple[float, bool]:
-    """Its seconds, and whether it walks by then."""
-    env, seconds, due = setup.environment(EPISODES), 0.0, EVALUATE_EVERY
-    with closing(env.engine), closing(learner.env.engine):
-        while True:
+def race_ours(experiment: Experiment) -> Race:
+    race, config = Race(experiment), experiment.config
+
+    def lap(now: amp_isaac.Iteration) -> bool:
+        seconds = config.num_envs * config.train.horizon / now.figures["samples_per_second"]
+        return race.lap(seconds, now.samples, now.policy(), now.samples >= config.max_samples)
+
+    amp_isaac.train({**SETTINGS, "seed": config.seed}, [lap])
+    return race
+
+
+def race_peer(experiment: Experiment, tuned: bool, cap: float) -> Race:
+    race, peer, is_over = Race(experiment), Peer(experiment.config, tuned), False
+    with closing(peer.env):
+        while not is_over:
             start = time.perf_counter()
-            learner.iterate()
-            seconds += time.perf_counter() - start
-            over = seconds >= cap or (isinstance(learner, Ours) and learner.samples >= BUDGET)
-            if learner.samples < due and not over:
-                continue
-            due += EVALUATE_EVERY
-            metrics = setup.measure(run_episodes(env, learner.policy), env)
-            walks = metrics["survival"] >= 0.95 and metrics["pose_error_m"] <= 0.040
-            if walks or over:
-                reached = f"{seconds:.0f} s, {learner.samples:,} samples, {headline(metrics)}"
-                print(f"seed {setup.config.seed}, {name}: {reached}", flush=True)
-                return seconds, walks
+            peer.iterate()
+            seconds = time.perf_counter() - start
+            is_over = race.lap(seconds, peer.samples, peer.policy, race.seconds + seconds >= cap)
+    return race
 
 
 def main() -> None:
@@ -72,13 +89,14 @@ def main() -> None:
     }
     results: dict[str, list[tuple[float, float, bool]]] = {name: [] for name in ("ours", *peers)}
     for seed in options.seeds:
-        settings = ["motion=deepmimic/walk", f"max_samples={BUDGET}", f"seed={seed}"]
-        setup = Setup(compose([*settings, "engine=mujoco", "headless=True"]))
-        own, walks = race(setup, Ours(setup), "ours", math.inf)
-        results["ours"].append((own, 1.0, walks))
+        experiment = training_experiment(read_request({**SETTINGS, "seed": seed}))
+        races = {"ours": race_ours(experiment)}
+        own = races["ours"].seconds
         for name, (tuned, cap) in peers.items():
-            seconds, walks = race(setup, Peer(setup, tuned), name, cap * own)
-            results[name].append((seconds, seconds / own, walks))
+            races[name] = race_peer(experiment, tuned, cap * own)
+        for name, race in races.items():
+            print(f"seed {seed}, {name}: {race.summary}", flush=True)
+            results[name].append((race.seconds, race.seconds / own, race.walks))
     for name, runs in results.items():
         seconds, ratios, walked = zip(*runs)
         bound = "" if all(walked) else "more than "
@@ -86,4 +104,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as folder:  # for the runs' own files
+        os.chdir(folder)
+        main()

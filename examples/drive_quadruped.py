@@ -31,6 +31,8 @@ def main() -> None:
     about = {k: json.loads(v) for k, v in policy.get_modelmeta().custom_metadata_map.items()}
     if about["task"]["name"] != "velocity" or about["input_names"][0].startswith("root height"):
         parser.error("the policy needs task=velocity and actor_inputs=onboard")
+    if len(about["input_names"]) != 9 + 3 * len(about["joint_names"]):
+        parser.error("this example keeps no history of inputs, and knows no styles or added terms")
     if not 0 <= options.delay <= 1 / about["control_hz"]:
         parser.error("--delay must be from 0 to one control period")
     kp, kd, limit = (np.array(about[key]) for key in ("stiffness", "damping", "torque_limit"))

@@ -12,7 +12,8 @@ import tempfile
 
 import imageio_ffmpeg
 
-from amp_isaac.cli.main import main as amp_isaac
+import amp_isaac
+from amp_isaac.cli.overrides import parse_overrides
 
 _SMALL = "fps=15,scale=-1:210:flags=area,split[a][b];[a]palettegen=32[p];[b][p]paletteuse=none"
 
@@ -20,17 +21,15 @@ _SMALL = "fps=15,scale=-1:210:flags=area,split[a][b];[a]palettegen=32[p];[b][p]p
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output")
-    parser.add_argument("seconds")
+    parser.add_argument("seconds", type=float)
     parser.add_argument("policies", nargs="+", help="each with its settings")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         inputs = []
         for index, policy in enumerate(options.policies):
             video = f"{folder}/{index}.mp4"
-            if amp_isaac(
-                ["record", *shlex.split(policy), "-o", video, "--seconds", options.seconds]
-            ):
-                raise SystemExit(1)
+            name, *overrides = shlex.split(policy)
+            amp_isaac.record(name, video, parse_overrides(overrides), seconds=options.seconds)
             inputs += ["-i", video]
         stack = f"hstack={len(options.policies)}," if len(options.policies) > 1 else ""
         command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", *inputs]

@@ -8,18 +8,21 @@ Its samples then include those of the policy that the recipe starts from.
 from __future__ import annotations
 
 import argparse
-from dataclasses import asdict, replace
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
+import amp_isaac
 from amp_isaac import files
-from amp_isaac.cli.compose import compose
-from amp_isaac.evaluation.episodes import run_episodes
-from amp_isaac.evaluation.recording import as_clip
+from amp_isaac.character.model import Character, load_character
+from amp_isaac.config.layers import SETTINGS
+from amp_isaac.config.reading import read_recipe
+from amp_isaac.mocap.load import import_file, load_clips
 from amp_isaac.mocap.sets import needs_extra
 from amp_isaac.motion.clip import Clip
-from amp_isaac.run.checkpoint import Checkpoint, find_checkpoint, load_checkpoint
-from amp_isaac.run.setup import Setup
-from amp_isaac.world.scene import CONTROL_HZ
+from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
+
+RECORDED_SECONDS = 4
 
 
 def main() -> None:
@@ -28,33 +31,42 @@ def main() -> None:
     parser.add_argument("recipe", choices=files.bundled(files.CONFIGS / "recipe", ".yaml"))
     options = parser.parse_args()
 
-    checkpoint, recipe = load_checkpoint(options.checkpoint), compose([f"recipe={options.recipe}"])
-    named = [f"character={recipe.character}", f"motion={recipe.motion}"]
-    setup = Setup(compose(named, checkpoint.config))
-    starts_only = needs_extra(recipe.motion)
-    start = recipe.initial_weights
+    checkpoint, recipe = (
+        load_checkpoint(find_checkpoint(options.checkpoint)),
+        read_recipe(options.recipe),
+    )
+    named = {key: recipe[key] for key in ("character", "motion")}
+    character, starts_only = load_character(named["character"]), needs_extra(named["motion"])
+    if starts_only and checkpoint.inputs.actor["style"]:
+        raise SystemExit("a policy with several styles ships only with the project's own clips")
+    if starts_only:
+        clips = [start_states(options.checkpoint, character)]
+    else:
+        clips = load_clips(named["motion"], character)
+    start = recipe.get("initial_weights")
+    earlier_samples = load_checkpoint(find_checkpoint(start)).samples if start else 0
+    private = [k for k, s in SETTINGS.items() if s.about.per_launch or k.startswith("wandb_")]
+    settings = {key: value for key, value in checkpoint.settings.items() if key not in private}
     replace(
         checkpoint,
-        config=asdict(setup.config),
-        character=setup.character.source,
-        clips=start_states(setup, checkpoint) if starts_only else setup.clips,
+        settings={**settings, **named},
+        character=character.source,
+        clips=clips,
         starts_only=starts_only,
-        samples=checkpoint.samples
-        + (load_checkpoint(find_checkpoint(start)).samples if start else 0),
+        samples=checkpoint.samples + earlier_samples,
         training=None,
+        evaluation=None,
     ).save(files.POLICIES / f"{options.recipe}.pth")
 
 
-def start_states(setup: Setup, checkpoint: Checkpoint) -> list[Clip]:
-    """A second of the policy's own motion, once it has left the clip that it started in."""
-    setup.checkpoint = checkpoint
-    env = setup.environment(1, seconds=4)
-    if len(env.styles.names) > 1:
-        raise SystemExit("a policy with several styles ships only with the project's own clips")
-    episodes = run_episodes(env, setup.policy(env))
-    if not episodes.alive.all():
+def start_states(policy: Path, character: Character) -> Clip:
+    """Return a second of the policy's own motion, once it has left the clip that it started in."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = amp_isaac.record(policy, Path(folder, "start states.npz"), seconds=RECORDED_SECONDS)
+        clip = import_file(path, character).fitted.clip
+    if len(clip.root_pos) < RECORDED_SECONDS * clip.fps:
         raise SystemExit("the policy fell")
-    return [as_clip(episodes, "start states").cut(slice(-CONTROL_HZ, None))]
+    return clip.cut(slice(-round(clip.fps), None))
 
 
 if __name__ == "__main__":

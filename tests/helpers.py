@@ -12,17 +12,21 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from amp_isaac import rotations
+from amp_isaac.cli.overrides import parse_overrides
+from amp_isaac.config.layers import merge
+from amp_isaac.config.reading import read_layer, read_request
 from amp_isaac.engines import engine_class, engine_names
 from amp_isaac.engines.base import EngineSettings
 from amp_isaac.engines.contract.rig import WORLDS, Rig
 from amp_isaac.env.environment import Environment
 from amp_isaac.env.reference import Reference
+from amp_isaac.learn.parts import TrainingParts
 from amp_isaac.mocap.load import import_file
 from amp_isaac.mocap.options import ClipOptions
 from amp_isaac.mocap.sets import entries_of
 from amp_isaac.motion.clip import Clip
+from amp_isaac.run.experiment import playing_experiment, training_experiment
 from amp_isaac.tasks import task_class
-from amp_isaac.world.randomisation import Randomisation
 from amp_isaac.world.scene import Scene
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -65,11 +69,12 @@ def read_clip(motion, character, **options):
     return import_file(entry.path, character, entry.options).fitted.clip
 
 
-def settings_for(engine, num_envs):
+def settings_for(engine, num_envs, control_hz=30):
     """On a GPU if there is one, and the engine is a real one that can use it."""
     on_gpu = "cuda" in engine.devices and torch.cuda.is_available() and not engine.one_per_process
     device = torch.device("cuda:0" if on_gpu else "cpu")
-    return EngineSettings(num_envs, device, engine.default_physics_hz, threads=2)
+    physics_hz = control_hz * math.ceil(engine.default_physics_hz / control_hz)
+    return EngineSettings(num_envs, device, physics_hz, threads=2, control_hz=control_hz)
 
 
 def make_engine(character, name="mujoco", num_envs=4, **scene):
@@ -82,22 +87,58 @@ def make_rig(rig, name):
     return Rig(rig, engine, settings_for(engine, WORLDS))
 
 
-def make_env(character, clips=None, engine="mujoco", num_envs=4, task=None, window=2, **options):
-    kind = task_class(task["name"] if task else "imitate")
-    randomisation = options.pop("randomisation", Randomisation())
-    simulator = make_engine(
-        character,
-        engine,
-        num_envs,
-        randomisation=randomisation,
-        props=kind.props,
-        terrain=kind.terrain(),
-    )
-    reference = Reference(
-        clips or [sway_clip(character)], character, window, simulator.settings.device
-    )
-    options = {"episode_seconds": 10, "seed": 1, **options}
-    return Environment(simulator, reference, task or {"name": "imitate"}, **options)
+def config_of(*overrides):
+    """The schema's defaults under these `key=value` arguments, with no layer of the machine's."""
+    request = read_request(parse_overrides(overrides))
+    return merge(request.recipe, request.user)
+
+
+def experiment_of(*overrides):
+    """What `train` would run."""
+    return training_experiment(read_request(parse_overrides(overrides)))
+
+
+def stored_experiment(policy, *overrides):
+    """What `eval` would run."""
+    return playing_experiment(read_request(parse_overrides(overrides), policy), True)
+
+
+def make_env(
+    character,
+    clips=None,
+    engine="mujoco",
+    num_envs=4,
+    task=None,
+    window=2,
+    episode_seconds=10,
+    seed=1,
+    training=False,
+    **settings,
+):
+    """`settings` are nested, as in `randomisation={"push_speed": 1}`."""
+    config = merge(read_layer({"task": task or "imitate", **settings}))
+    kind, engine_type = task_class(config.task["name"]), engine_class(engine)
+    scene = Scene(character, config.randomisation, kind.props, kind.terrain())
+    simulator = engine_type(scene, settings_for(engine_type, num_envs, config.control_hz))
+    clips, device = clips or [sway_clip(character)], simulator.settings.device
+    reference = Reference(clips, character, window, config.control_hz, device)
+    return Environment(simulator, reference, config, episode_seconds, seed, training)
+
+
+def make_parts(env, *overrides):
+    """The networks, priors, aids and collector of a run in `env`, in float32."""
+    defaults = ["train.mixed_precision=false", "task_weight=0.3", "style_weight=0.7"]
+    return TrainingParts(config_of(*defaults, *overrides), env, env.reference)
+
+
+def iterate(learner, parts, progress):
+    parts.env.set_progress(progress)
+    return learner.iterate(progress)
+
+
+def collected(parts, noise=0.15):
+    parts.collector.collect(noise)
+    return parts.collector.take()
 
 
 def copy_of_checkout(destination):

@@ -7,13 +7,12 @@ from dataclasses import replace
 import pytest
 import torch
 import yaml
-from helpers import ROOT, make_env, sway_clip
+from helpers import ROOT, config_of, make_env, sway_clip
 from test_metrics import replay
 from torch.testing import assert_close
 
 from amp_isaac import rotations
 from amp_isaac.character.model import load_character
-from amp_isaac.cli.compose import compose
 from amp_isaac.engines.contract.rig import at_rest
 from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.evaluation.metrics import measure
@@ -25,7 +24,7 @@ GAITS = yaml.safe_load((ROOT / "scripts/gaits.yaml").read_bytes())
 
 def velocity_env(**options):
     dog = load_character("quadruped")
-    return make_env(dog, load_clips("walk", dog), task=compose(["task=velocity"]).task, **options)
+    return make_env(dog, load_clips("walk", dog), task=config_of("task=velocity").task, **options)
 
 
 @pytest.mark.parametrize("name", GAITS)

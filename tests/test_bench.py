@@ -5,10 +5,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ENGINES, make_engine
+from helpers import ENGINES, experiment_of, make_engine
 
 from amp_isaac.cli import bench
-from amp_isaac.cli.new_run import compose_new_run
 from amp_isaac.engines.contract.rig import at_rest
 
 TINY = ["num_envs=4", "num_threads=1"]
@@ -55,6 +54,7 @@ def test_settings_that_bench_cannot_honour_are_refused(refusal):
     [
         (True, [], True),
         (True, ["engine=mujoco_warp"], True),
+        (True, ["train=paper"], True),
         (True, ["train=default"], False),
         (True, ["engine=mujoco"], False),
         (True, ["sim_device=cpu"], False),
@@ -64,5 +64,6 @@ def test_settings_that_bench_cannot_honour_are_refused(refusal):
 def test_a_simulator_on_a_gpu_brings_its_preset(monkeypatch, cuda, overrides, is_gpu_preset):
     pytest.importorskip("mujoco_warp")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    train = compose_new_run(["train.epochs=7", *overrides]).train
+    monkeypatch.setattr("amp_isaac.run.machine.checked_device", lambda _, name: torch.device(name))
+    train = experiment_of("train.epochs=7", *overrides).config.train
     assert (train.compile_features, train.epochs) == (is_gpu_preset, 7)

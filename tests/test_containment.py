@@ -8,7 +8,7 @@ import pytest
 import torch
 from helpers import ENGINES, MOCAP, SMALL, leaves, needs_mocap, rows
 
-from amp_isaac.rlgames.collector import Collector
+from amp_isaac.learn.collector import Collector
 from amp_isaac.run.checkpoint import load_checkpoint
 
 
@@ -17,7 +17,7 @@ def poison(monkeypatch, share, value=math.nan):
     collect, random, calls = Collector.collect, torch.Generator().manual_seed(0), itertools.count()
 
     def poisoned(collector, noise):
-        env = collector._vec_env.env
+        env = collector._env
         worlds = torch.randperm(env.num_envs, generator=random)[: math.ceil(share * env.num_envs)]
         coordinates = env.engine.state.coordinates.map(torch.clone)
         coordinates.tensors()[next(calls) % 6][:, -1] = value
@@ -30,11 +30,11 @@ def poison(monkeypatch, share, value=math.nan):
 
 def assert_saved_is_sound(run):
     last = load_checkpoint(Path(run, "nn/last.pth"))
-    for name, value in leaves([last.model, last.training]).items():
+    for name, value in leaves([last.actor, last.critic, vars(last.training)]).items():
         assert not isinstance(value, torch.Tensor) or value.isfinite().all(), name
-    assert last.model["running_mean_std.running_var"].max() < 100
-    assert last.training["prior"]["normalizer.variance"].max() < 100
-    replayed = last.training["ranks"][0]["replay"]["windows"]
+    assert last.actor["normalizer.variance"].max() < 100
+    assert last.training.priors[0]["weights"]["normalizer.variance"].max() < 100
+    replayed = last.training.ranks[0]["replay"][0]["windows"]
     assert (
         (replayed[:, 0] != replayed[:, 1]).any(-1).all()
     )  # a broken world's window repeats itself

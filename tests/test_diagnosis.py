@@ -10,11 +10,11 @@ from helpers import CPU, MOCAP, needs_mocap
 
 from amp_isaac.env.features import described_features
 from amp_isaac.env.reference import Reference
-from amp_isaac.evaluation.diagnosis import Stage, diagnose
+from amp_isaac.evaluation.diagnosis import RunStatus, diagnose
 from amp_isaac.mocap.formats import native
 from amp_isaac.mocap.load import load_clips
 
-LATE = Stage(iteration=1000, progress=1.0, survival=1.0, has_goal=False)
+LATE = RunStatus(iteration=1000, progress=1.0, survival=1.0, has_goal=False)
 
 
 def spoil(clip, character, fault):
@@ -61,12 +61,12 @@ def test_a_healthy_run_that_still_falls_raises_no_alarm(train_on):
 def judge(humanoid):
     """The diagnosis of a policy that walks as the bundled clip does, against `faults` of it."""
     (walk,) = load_clips("walk", humanoid)
-    policy = Reference([walk], humanoid, 2, CPU).sample_windows(4000)[:, -1]
+    policy = Reference([walk], humanoid, 2, 30, CPU).sample_windows(4000)[:, -1]
     policy += 0.3 * policy.std(0) * torch.randn_like(policy)
 
     def judge(faults, stage=LATE):
         clips = [spoil(walk, humanoid, fault) for fault in faults]
-        return diagnose(humanoid, Reference(clips, humanoid, 2, CPU), policy, stage)
+        return diagnose(humanoid, Reference(clips, humanoid, 2, 30, CPU), policy, stage)
 
     return judge
 
@@ -77,7 +77,7 @@ def test_a_noisy_copy_is_no_fault(judge):
 
 @pytest.mark.parametrize(("offset", "alarm"), [(1.25, False), (2.5, True)])
 def test_where_ranges_overlap_a_gap_must_be_wider(humanoid, offset, alarm):
-    reference = Reference(load_clips("walk", humanoid), humanoid, 2, CPU)
+    reference = Reference(load_clips("walk", humanoid), humanoid, 2, 30, CPU)
     policy = reference.sample_windows(4000)[:, -1]
     knee = [feature.name for feature in described_features(humanoid)].index("left knee velocity")
     policy[:, knee] += offset * (1 + policy[:, knee].std() / 4)

@@ -2,18 +2,17 @@ import math
 
 import pytest
 import torch
-from helpers import CPU, ENGINES, make_engine, make_env, sway_clip
+from helpers import CPU, ENGINES, config_of, leaves, make_engine, make_env, sway_clip
 from torch.testing import assert_close
 
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms
-from amp_isaac.cli.compose import compose
+from amp_isaac.config.names import builtin_tasks
 from amp_isaac.engines.contract.rig import at_rest, random_coordinates
 from amp_isaac.env.features import compiled_features, described_features, features
 from amp_isaac.env.reference import Reference
 from amp_isaac.motion.clip import Clip
 from amp_isaac.state import Coordinates
-from amp_isaac.tasks import task_names
 
 STILL = torch.zeros(4, 28)
 
@@ -54,7 +53,7 @@ def test_a_clip_and_an_engine_in_its_state_give_the_same_features(name, humanoid
     frames = random_coordinates(humanoid, 8)
     clip = Clip("tumble", 4.0, False, frames.root_pos, frames.root_quat, frames.joint_pos)
     engine = make_engine(humanoid, name)
-    reference = Reference([clip], humanoid, 2, engine.settings.device)
+    reference = Reference([clip], humanoid, 2, 30, engine.settings.device)
     rows = reference.library.sample_windows(4)[:, -1]
     engine.set_state(torch.ones_like(rows, dtype=torch.bool), reference.start_states(rows))
     simulated = features(engine.state.coordinates, engine.state.body_pos[:, humanoid.key_bodies])
@@ -65,7 +64,9 @@ def test_one_take_at_30_and_120_fps_gives_the_same_windows(humanoid):
     windows = []
     for fps in (30.0, 120.0):
         torch.manual_seed(0)
-        windows.append(Reference([sway_clip(humanoid, fps)], humanoid, 3, CPU).sample_windows(500))
+        windows.append(
+            Reference([sway_clip(humanoid, fps)], humanoid, 3, 30, CPU).sample_windows(500)
+        )
     assert_close(*windows, atol=0.01, rtol=0)
 
 
@@ -107,25 +108,12 @@ def test_a_fall_on_the_last_step_is_a_failure(humanoid):
     assert transition.timed_out.tolist() == [False, True, True, True]
 
 
-def test_only_an_early_failure_retries_its_start(humanoid):
-    def repeats(**options):
-        env, kept, ended = make_env(humanoid, num_envs=64, retry_chance=0.75, **options), 0, 0
-        for _ in range(30):
-            before = env.start_rows[:, -1]
-            done = env.step(torch.zeros(64, 28))[1].done
-            kept, ended = kept + (env.start_rows[:, -1] == before)[done].sum(), ended + done.sum()
-        return kept / ended
-
-    assert repeats(ground_bodies=[]) == pytest.approx(0.75, abs=0.06)
-    assert repeats(episode_seconds=0.1) < 0.03
-
-
 def test_a_diverged_world_fails_and_leaks_no_nan(humanoid, tmp_path):
     env = make_env(humanoid, task={"name": "heading", "min_speed": 1, "max_speed": 2})
     env.engine.set_state(torch.tensor([False, True, False, False]), at_rest(humanoid, 4, math.nan))
     observation, transition = env.step(STILL)
     assert transition.failed.tolist() == transition.broken.tolist() == [False, True, False, False]
-    assert all(x.isfinite().all() for x in [observation, *vars(transition).values()])
+    assert all(x.isfinite().all() for x in [observation, *leaves(vars(transition)).values()])
     assert list(tmp_path.iterdir()) == []  # and MuJoCo left no log file
 
 
@@ -148,14 +136,14 @@ def test_bodies_that_touch_the_ground_in_a_clip_may_do_so(humanoid):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("task", task_names())
+@pytest.mark.parametrize("task", builtin_tasks())
 def test_every_task_steps_on_every_engine(humanoid, task, engine):
     env = make_env(
-        humanoid, engine=engine, task=compose([f"task={task}"]).task, episode_seconds=0.1
+        humanoid, engine=engine, task=config_of(f"task={task}").task, episode_seconds=0.1
     )
     for _ in range(4):
         observation, transition = env.step(STILL.to(env.device))
-        assert observation.shape == (4, env.observation_size)
+        assert observation.shape == (4, len(env.inputs.actor_names))
         assert observation.isfinite().all()
         assert ((transition.task_reward >= 0) & (transition.task_reward <= 1)).all()
     assert env.task.markers(env.engine.state).shape[::2] == (4, 3)
@@ -165,15 +153,3 @@ def test_compiled_features_are_the_same(humanoid):
     c, keys = random_coordinates(humanoid, 8), torch.randn(8, 4, 3)
     assert_close(compiled_features()(c, keys), features(c, keys))
     assert torch._dynamo.explain(features)(c, keys).graph_break_count == 0
-
-
-def test_a_fall_can_end_before_the_body_lands(humanoid):
-    env = make_env(humanoid)
-    start = at_rest(humanoid, 4, 2.0)
-    start.root_quat[1] = rotations.from_rotation_vector(torch.tensor([0, 0.8, 0]))
-    start.root_pos[2, 2], start.joint_pos[2, humanoid.joint_names.index("left_hip_y")] = 0.65, -1.5
-    start.joint_pos[2, humanoid.joint_names.index("right_hip_y")] = -1.5
-    for early in (False, True):
-        env.ends_falls_early = early
-        env.engine.set_state(torch.ones(4, dtype=torch.bool), start)
-        assert env.advance(start.joint_pos).failed.tolist() == [False, early, early, False]

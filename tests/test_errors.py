@@ -24,14 +24,27 @@ no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has 
         ("train.prior.windw=3", "Did you mean train.prior.window"),
         ("task.max_speed=2", "'task.max_speed' is not a setting"),
         ("task=heading +task.top_speed=2", "Its settings: min_speed, max_speed"),
-        ("task=heading task.min_speed=9", "task.min_speed=9: it must be 0 to 5.0"),
+        ("task=heading task.min_speed=9", "task.min_speed=9.0: it must be 0 to 5.0"),
         ("task=heading task.min_speed=slow", "task.min_speed=slow: it must be a number"),
         ("task=haeding", "task=haeding: it must be one of dribble, heading, imitate"),
         ("task=no.Such", "No module named 'no'"),
         ("task=os.getcwd", "dotted path of a Task class"),
-        ("engine=bullet", "one of auto, "),
+        ("engine=bullet", "engine=bullet: it must be auto, "),
         ("num_envs=0", "num_envs=0: it must be positive"),
-        ("num_envs=many", "num_envs: Value 'many'"),
+        ("num_envs=many", "num_envs=many: it must be a whole number"),
+        ("num_envs=1.5", "a whole number"),
+        ("num_envs=3000000000", "at most 262,144"),
+        ("num_threads=3000000000", "at most 1,024"),
+        ("train.episode_seconds=1e30", "train.episode_seconds=1e+30: it must be positive, and at"),
+        ("max_samples=.e5", "max_samples=.e5: it must be a whole number"),
+        ("seed=1,2", "needs --multirun"),
+        ("learner=sac", "learner=sac: it must be ppo"),
+        ("control_hz=50 engine.physics_hz=120", "a multiple of 50"),
+        ("rewards.action_rat=-1", "Did you mean rewards.action_rate"),
+        ("rewards.action_rate=0.01", "negative, as this term is a penalty"),
+        ("rewards.stand_still=-1", "needs a task with a command"),
+        ("rewards.no.such=1", "No module named 'no'"),
+        ("observations.critic=[feet]", "a list of features, onboard_sensors"),
         ("num_envs=[", "cannot read"),
         ("num_envs", "key=value"),
         ("--haedless", "'--haedless'"),
@@ -64,6 +77,29 @@ def test_a_wrong_setting(refusal, arguments, message):
     assert list(Path().iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    ("text", "is_out_of_memory"),
+    [
+        ("DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes", True),
+        ("CUDA out of memory. Tried to allocate 2.00 GiB", True),
+        ("CUDA error: an illegal memory access was encountered", False),
+        ("more than one element of the tensor refers to a single memory location", False),
+    ],
+)
+def test_only_a_failed_allocation_is_called_out_of_memory(
+    refusal, monkeypatch, text, is_out_of_memory
+):
+    def fail(*_):
+        raise RuntimeError(text)
+
+    monkeypatch.setattr("amp_isaac.api.train", fail)
+    if is_out_of_memory:
+        assert "lower num_envs" in refusal("train")
+    else:
+        with pytest.raises(RuntimeError, match="memory"):
+            refusal("train")
+
+
 def test_warp_without_its_extra(refusal, monkeypatch):
     monkeypatch.delitem(sys.modules, "amp_isaac.engines.mujoco_warp", raising=False)
     monkeypatch.setitem(sys.modules, "mujoco_warp", None)
@@ -85,16 +121,22 @@ def test_a_damaged_checkpoint(refusal, damage):
     ("changes", "message"),
     [
         ({"format": "other"}, "not an amp_isaac checkpoint"),
-        ({"version": 2}, "format version is 2"),
+        ({"version": 3}, "format version is 3"),
         ({"clips": [{}]}, "damaged"),
-        ({"model": {"weight": torch.tensor(torch.nan)}}, "not finite"),
-        ({"model": {}}, "do not fit"),
-        ({"config": {"task": {"name": "imitate"}, "hydra": {}}}, "settings are damaged"),
+        ({"actor": {"weight": torch.tensor(torch.nan)}}, "not finite"),
+        ({"actor": {}}, "damaged"),
+        ({"clips": []}, "damaged"),
+        ({"inputs": {"actor": [], "privileged": {}, "way": []}}, "damaged"),
+        ({"evaluation": {"metrics": {}, "episode": {}}}, "damaged"),
+        ({"version": torch.ones(2)}, "format version is"),
+        ({"version": 1}, "damaged"),
+        ({"settings": {"hydra.run.dir": "/"}}, "settings are damaged"),
         ({"samples": RunsCode("ran")}, "could run code"),
     ],
 )
 def test_a_checkpoint_with_wrong_contents(refusal, changes, message):
-    data = torch.load(find_checkpoint("humanoid_walk"), weights_only=True)
+    load_checkpoint(find_checkpoint("humanoid_walk")).save(Path("bad.pth"))
+    data = torch.load("bad.pth", weights_only=True)
     torch.save({**data, **changes}, "bad.pth")
     assert message in refusal("eval", "bad.pth")
     assert not Path("ran").exists()

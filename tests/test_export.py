@@ -11,7 +11,7 @@ import pytest
 import torch
 from helpers import ROOT
 
-from amp_isaac.rlgames.player import standalone_actor
+from amp_isaac.deploy import onnx_file
 
 
 def test_the_exported_quadruped_walks_for_20_s_without_amp_isaac(cli):
@@ -40,10 +40,10 @@ def test_an_export_with_styles_names_them(cli):
 
 
 def test_an_export_that_differs_from_the_policy_is_not_written(refusal, monkeypatch):
-    def skewed(weights):
-        return torch.nn.Sequential(standalone_actor(weights), torch.nn.Tanh()).eval()
+    def skewed(actor, *arguments, write=onnx_file._write):
+        write(torch.nn.Sequential(actor, torch.nn.Tanh()).eval(), *arguments)
 
-    monkeypatch.setattr("amp_isaac.run.export.standalone_actor", skewed)
+    monkeypatch.setattr(onnx_file, "_write", skewed)
     assert "rad from the policy" in refusal("export", "humanoid_walk", "-o", "walk.onnx")
     assert not list(Path().iterdir())
 

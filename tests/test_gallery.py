@@ -5,21 +5,20 @@ import re
 
 import pytest
 import torch
-from helpers import ROOT, SMALL, rows
+from helpers import ROOT, SMALL, config_of, rows, stored_experiment
 
+import amp_isaac
 from amp_isaac import files
 from amp_isaac.character.kinematics import body_poses
-from amp_isaac.cli.compose import compose
 from amp_isaac.evaluation.episodes import run_episodes
+from amp_isaac.evaluation.metrics import measure
 from amp_isaac.evaluation.pose_error import pose_distances, poses
 from amp_isaac.mocap.sets import has_extra, needs_extra
+from amp_isaac.run.building import make_environment
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
-from amp_isaac.run.setup import Setup
 
 POLICIES = list(files.bundled(files.POLICIES, ".pth"))
 RECIPES = list(files.bundled(files.CONFIGS / "recipe", ".yaml"))
-# Rounding differs between machines, and so do episodes. One fall in 32 adds 0.03 m of pose error.
-TOLERANCES = {"pose_error_m": 0.03, "samples": 0}
 with_extra = pytest.mark.skipif(not has_extra(), reason="no [mocap] extra")
 
 
@@ -34,9 +33,13 @@ def published(policy):
     return {name.strip("` "): float(value.replace(",", "")) for name, value in zip(names, values)}
 
 
-def stored(policy, *overrides):
-    checkpoint = load_checkpoint(find_checkpoint(policy))
-    return Setup(compose(overrides, checkpoint.config), checkpoint)
+def tolerance(name, score):
+    """Rounding differs between machines, and so do episodes. The tolerance follows the figure."""
+    if name == "samples":
+        return 0
+    if name in ("survival", "success"):
+        return 2 / 32 + 0.005  # two episodes, and the table's rounding
+    return max(0.002 if name.endswith("error_m") else 0.02, 0.08 * score)
 
 
 @with_extra
@@ -45,8 +48,9 @@ def test_a_shipped_policy_has_its_published_scores(cli, policy):
     metrics, scores = json.loads(cli("eval", policy, "--json").out), published(policy)
     assert len(scores) >= 3
     for name, score in scores.items():
-        share = 0.08 if name == "distance_m" else 0  # two or three falls
-        assert metrics[name] == pytest.approx(score, share, TOLERANCES.get(name, 0.07)), name
+        # A fall that is within the tolerance of `survival` adds up to 1 m to its episode's error.
+        falls = max(0, scores["survival"] - metrics["survival"]) * (name == "pose_error_m")
+        assert abs(metrics[name] - score) <= tolerance(name, score) + falls, name
 
 
 @with_extra
@@ -59,8 +63,8 @@ def test_a_recipe_starts(cli, few_episodes, recipe):
 @with_extra
 @pytest.mark.parametrize("policy", POLICIES)
 def test_no_third_party_clip_is_embedded(policy):
-    checkpoint, recipe = load_checkpoint(find_checkpoint(policy)), compose([f"recipe={policy}"])
-    assert checkpoint.config["motion"] == recipe.motion
+    checkpoint, recipe = load_checkpoint(find_checkpoint(policy)), config_of(f"recipe={policy}")
+    assert checkpoint.settings["motion"] == recipe.motion
     assert checkpoint.starts_only == needs_extra(recipe.motion)
     assert ([clip.name for clip in checkpoint.clips] == ["start states"]) == checkpoint.starts_only
 
@@ -73,10 +77,9 @@ def test_without_the_extra_a_policy_plays_and_eval_asks_for_it(cli, refusal, mon
 
 @with_extra
 def test_heading_walks_then_runs_then_walks():
-    setup = stored("humanoid_heading")
-    env, flight = setup.environment(16), []
-    policy, observation = setup.policy(env), env.reset()
-    env.task.steered = True
+    env, flight = make_environment(stored_experiment("humanoid_heading"), 16), []
+    policy, observation = amp_isaac.load_policy("humanoid_heading"), env.reset()
+    env.task.hand_over()
     for speed in (1, 3.5, 1):
         env.task.speed, airborne = torch.full((16,), float(speed)), []
         for _ in range(180):
@@ -90,43 +93,45 @@ def test_heading_walks_then_runs_then_walks():
 @pytest.mark.parametrize("task", ["obstacles", "stepping_stones"])
 def test_seeing_the_ground_takes_a_policy_three_times_as_far(task):
     """A blind policy falls at a random obstacle, so it takes many episodes to find its mean."""
-    heading, course = stored("humanoid_heading"), stored(f"humanoid_{task}")
-    flat, env = heading.environment(1), course.environment(512)
-    blind = heading.policy(flat)
+    env = make_environment(stored_experiment(f"humanoid_{task}"), 512)
+    blind = amp_isaac.load_policy("humanoid_heading")
+    columns = [env.inputs.actor_names.index(name) for name in blind.input_names]
 
     def distance(policy):
         episodes = run_episodes(env, policy)
         moves = episodes.coordinates.root_pos[..., 0].diff(dim=0)
         return float((moves * episodes.alive[1:]).sum(0).mean())
 
-    # A course's observation begins as that of `heading` does.
     distances = [
-        distance(course.policy(env)),
-        distance(lambda seen: blind(seen[:, : flat.observation_size])),
+        distance(amp_isaac.load_policy(f"humanoid_{task}")),
+        distance(lambda seen: blind(seen[:, columns])),
     ]
     assert distances[0] >= 3 * distances[1]
     stated = re.search(r"covers (\S+) m, and.*? (\S+) m", section(f"humanoid_{task}"), re.DOTALL)
     assert distances == pytest.approx([float(x) for x in stated.groups()], rel=0.12)
 
 
-@pytest.mark.parametrize(("speed", "clip"), [(0, "stand"), (0.5, "walk"), (2, "canter")])
-def test_the_quadruped_picks_a_gait_for_its_speed(speed, clip):
+@pytest.mark.parametrize(
+    ("speed", "clips"), [(0, ["stand"]), (0.5, ["walk"]), (2, ["canter", "fast_turn"])]
+)
+def test_the_quadruped_picks_a_gait_for_its_speed(speed, clips):
+    """The fast turn is a second canter."""
     fixed = [f"task.{key}={speed}" for key in ("min_speed", "max_speed")]
     fixed += ["task.max_sideways=0", "task.max_turn=0", "randomisation.push_speed=0"]
-    setup = stored("quadruped_velocity", *fixed)
-    env = setup.environment(16, seconds=8)
-    episodes = run_episodes(env, setup.policy(env))
-    # The fast turn is a second canter, and the two would split its share.
-    setup.clips = [other for other in setup.clips if "fast_turn" not in other.name]
-    assert setup.measure(episodes, env)[f"clip_shares/quadruped_{clip}"] > 0.7
+    experiment = stored_experiment("quadruped_velocity", *fixed)
+    env = make_environment(experiment, 16, seconds=8)
+    episodes = run_episodes(env, amp_isaac.load_policy("quadruped_velocity"))
+    metrics = measure(episodes, experiment.character, experiment.clips, True)
+    names = tuple(f"clip_shares/quadruped_{name}" for name in clips)
+    assert sum(share for name, share in metrics.items() if name.startswith(names)) > 0.7
     moved = (episodes.coordinates.root_pos[60:, :, :2].diff(dim=0).norm(dim=-1)).mean() * 30
     assert moved == pytest.approx(speed, abs=0.03 + 0.15 * speed)
 
 
 def test_the_trex_has_under_half_the_error_of_a_frozen_mean_pose():
-    setup = stored("trex_walk")
-    c = setup.clips[0].sample(torch.arange(32) / 30)
-    played = poses(body_poses(setup.character, c.root_pos, c.root_quat, c.joint_pos)[0])
+    experiment = stored_experiment("trex_walk")
+    c = experiment.clips[0].sample(torch.arange(32) / 30)
+    played = poses(body_poses(experiment.character, c.root_pos, c.root_quat, c.joint_pos)[0])
     frozen = pose_distances(played.mean(0, keepdim=True), played).mean()
     assert frozen == pytest.approx(0.091, abs=0.001)
     assert published("trex_walk")["pose_error_m"] <= frozen / 2

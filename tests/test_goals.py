@@ -6,17 +6,15 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import HEADING, make_env, sway_clip
+from helpers import HEADING, make_env, make_parts, sway_clip
 from torch.testing import assert_close
 
 from amp_isaac.character.model import Character
-from amp_isaac.cli.compose import compose
 from amp_isaac.engines.contract.rig import at_rest
 from amp_isaac.errors import ConfigError
 from amp_isaac.evaluation.coverage import uncovered
 from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.evaluation.metrics import measure
-from amp_isaac.rlgames.plugin import make_agent
 from amp_isaac.tasks.base import Demands
 from amp_isaac.tasks.strike import near_reward
 from amp_isaac.tasks.targets import location_reward
@@ -96,10 +94,10 @@ def test_a_hit_must_be_close_and_fast_and_then_pays_in_full(humanoid):
 
 def test_a_near_miss_counts_only_while_training_is_eased(humanoid):
     env, task, state = standing(humanoid, STRIKE)
-    agent = make_agent(env, env.reference, compose([]).train, 0.5, 0.5)
+    make_parts(env)
     assert task.ease == 0  # as in evaluation
     for progress, counts in ((0, True), (0.6, False)):
-        agent.iterate(progress)
+        env.set_progress(progress)
         task.hit[:] = False
         assert task._has_hit(state, torch.full((4,), 0.35), torch.ones(4)).all() == counts
 
@@ -202,3 +200,14 @@ def test_a_run_says_what_its_clips_do_not_cover(cli):
     small = ["train", "--headless", "num_envs=2", "max_iterations=1", "task=heading"]
     assert "to 5.0 m/s" in cli(*small).err
     assert "no clip shows" not in cli(*small, "style_weight=0").err
+
+
+def test_a_fall_after_the_task_has_finished_does_not_count(humanoid):
+    env = make_env(humanoid, task=HEADING, episode_seconds=1)
+    env.task.finished = lambda _: (env._age >= 3) & torch.tensor([True, True, True, False])
+    env.task.failed = lambda _: env._age >= 6
+    env.task.reward = lambda _: torch.ones(4)
+    episodes = run_episodes(env, lambda _: torch.zeros(4, 28))
+    metrics = measure(episodes, humanoid, env.reference.library.clips, True)
+    assert metrics["survival"] == 0.75
+    assert metrics["task_return"] == pytest.approx((3 + 5 / 30) / 4)

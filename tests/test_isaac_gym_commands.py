@@ -44,7 +44,10 @@ def test_every_entry_point_imports_it_before_torch():
     trained = succeeds(ROOT / "train.py", "--headless", *SMALL)
     assert "Engine: isaac_gym" in trained.stderr
     checkpoint = load_checkpoint(Path("runs/walk/nn/last.pth"))
-    assert checkpoint.config["engine"] == {"name": "isaac_gym", "physics_hz": 120}
+    assert [checkpoint.settings[f"engine.{k}"] for k in ("name", "physics_hz")] == [
+        "isaac_gym",
+        120,
+    ]
     assert checkpoint.samples == 64
 
     printed = succeeds(script, "eval", "runs/walk/nn/best.pth", "--json", "num_threads=1")
@@ -115,7 +118,7 @@ def test_checkpoints_cross_between_the_pythons(order):
     resume = ["train", "--headless", f"checkpoint={last}", "max_iterations=3"]
     succeeds("-m", "amp_isaac", *resume, f"engine={engine}", **second)
     resumed = load_checkpoint(Path(last))
-    assert (resumed.samples, resumed.config["engine"]["name"]) == (96, engine)
+    assert (resumed.samples, resumed.settings["engine.name"]) == (96, engine)
 
 
 def test_without_it_the_engine_says_where_to_get_it(refusal):

@@ -4,6 +4,7 @@ import json
 import math
 from pathlib import Path
 
+import pytest
 import torch
 
 from amp_isaac.character.model import load_character
@@ -37,10 +38,15 @@ ONE_JOINT = [
     "train.prior.gradient_penalty=[2,2]",
     "train.prior.learning_rate=1e-3",
     "train.target_kl=0.005",
+    # Without the guide, only starts in the clip's states show the policy what a swing is like.
+    "train.episode_seconds=0.5",
+    "train.discount=0.8",
 ]
 
 
-def test_a_metronome_learns_to_swing_like_its_clip(cli):
+@pytest.fixture
+def pose_error(cli):
+    """Train the metronome with no training aid, and return its best evaluation's pose error."""
     Path("metronome.xml").write_text(MODEL)
     Path("metronome.yaml").write_text(CHARACTER)
     angle = 0.7 + 0.6 * torch.sin(torch.linspace(0, 2 * math.pi, 21))[:, None]
@@ -49,13 +55,18 @@ def test_a_metronome_learns_to_swing_like_its_clip(cli):
         Path("swing.npz"), Clip("swing", 30.0, True, *root, angle), load_character("metronome.yaml")
     )
 
-    def pose_error(name, *budget):
+    def train(*changes):
         settings = ["character=metronome.yaml", "motion=swing.npz", "num_envs=64", "num_threads=1"]
-        cli("train", "--headless", "seed=0", f"experiment={name}", *settings, *ONE_JOINT, *budget)
-        return json.loads(cli("eval", f"runs/{name}/nn/last.pth", "--json").out)["pose_error_m"]
+        plain = ["train=paper", "max_iterations=120", "train.eval_every=20", "seed=0", *ONE_JOINT]
+        cli("train", "--headless", *settings, *plain, *changes)
+        return json.loads(cli("eval", "runs/swing/nn/best.pth", "--json").out)["pose_error_m"]
 
-    assert (
-        pose_error("untrained", "max_iterations=1", "train.actor_learning_rate=1e-12")
-        > 2 * THRESHOLD
-    )
-    assert pose_error("trained", "max_iterations=120") < THRESHOLD
+    return train
+
+
+def test_a_metronome_learns_to_swing_like_its_clip(pose_error):
+    assert pose_error() < THRESHOLD
+
+
+def test_it_does_not_when_the_discriminator_cannot_learn(pose_error):
+    assert pose_error("train.prior.learning_rate=1e-30") > 2 * THRESHOLD

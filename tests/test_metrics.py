@@ -10,7 +10,7 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import body_poses
 from amp_isaac.errors import ClipError
 from amp_isaac.evaluation.episodes import Episodes
-from amp_isaac.evaluation.metrics import measure, rank
+from amp_isaac.evaluation.metrics import measure, score
 from amp_isaac.evaluation.pose_error import pose_distances, pose_error, poses, warped_cost
 from amp_isaac.evaluation.recording import one_cycle
 from amp_isaac.mocap.load import load_clips
@@ -23,7 +23,8 @@ def replay(character, clip, steps=120, starts=(0.0, 0.7)):
     force = torch.zeros(*shape, 15)
     force[..., character.roles["foot"]] = 240
     return Episodes(
-        steps,
+        30,
+        torch.full((len(start),), steps),
         torch.zeros(len(start), dtype=torch.long),
         start,
         torch.ones(shape, dtype=torch.bool),
@@ -119,9 +120,9 @@ def test_speeds_against_the_clip_and_the_command(humanoid):
 def test_the_best_is_by_task_then_pose_then_survival(humanoid):
     clip = sway_clip(humanoid, loop=True)
     several = measure(replay(humanoid, clip), humanoid, [clip, clip], has_goal=False)
-    assert rank(several) == 1
-    assert rank({**several, "pose_error_m": 0.2}) == -0.2
-    assert rank({**several, "pose_error_m": 0.2, "task_return": 0.4}) == 0.4
+    assert score(several) == 1
+    assert score({**several, "pose_error_m": 0.2}) == -0.2
+    assert score({**several, "pose_error_m": 0.2, "task_return": 0.4}) == 0.4
 
 
 @needs_mocap

@@ -59,7 +59,7 @@ def test_a_turning_loop_goes_round_its_circle():
 
 def test_clips_are_drawn_by_weight_in_complete_windows(humanoid):
     short = replace(sway_clip(humanoid, seconds=0.2, speed=1), weight=3)
-    library = MotionLibrary([short, sway_clip(humanoid, speed=2)], 4, CPU)
+    library = MotionLibrary([short, sway_clip(humanoid, speed=2)], 4, 30, CPU)
     rows = library.sample_windows(20000)
     speed = Coordinates.unpack(library.states[rows]).root_vel[..., 0].round()
     assert (speed == speed[:, :1]).all()
@@ -71,7 +71,7 @@ def test_clips_are_drawn_by_weight_in_complete_windows(humanoid):
 
 def test_a_clip_shorter_than_the_window_is_refused(humanoid):
     with pytest.raises(ClipError, match="too short for a window of 8"):
-        MotionLibrary([sway_clip(humanoid, seconds=0.2)], 8, CPU)
+        MotionLibrary([sway_clip(humanoid, seconds=0.2)], 8, 30, CPU)
 
 
 def test_grounding_puts_the_collision_shapes_on_the_ground(humanoid):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import yaml
 from helpers import ROOT, SMALL, rows
 
@@ -45,8 +46,10 @@ def test_values_expand_as_in_hydra():
     assert trials[3] == ["seed=1", "train.hidden=[8,8]", "+task.x=1e-05"]
 
 
-def test_a_trial_that_is_started_again_resumes(cli):
-    trial = [*SMALL[2:], "initial_weights=humanoid_walk"]
+@pytest.mark.parametrize("start", ["initial_weights=humanoid_walk", "recipe=mine.yaml"])
+def test_a_trial_that_is_started_again_resumes(cli, start):
+    Path("mine.yaml").write_text("initial_weights: humanoid_walk")
+    trial = [*SMALL[2:], start]
     Path("runs/sweep-0").mkdir(parents=True)  # its first attempt was killed before it saved
     cli(*SMALL, "experiment=sweep-0")
     assert multirun._train([*trial, "max_iterations=3"], "sweep-0") == 0

@@ -4,14 +4,13 @@ import functools
 from contextlib import closing
 
 import pytest
-from helpers import ENGINES, make_env
+from helpers import ENGINES, config_of, make_env
 
 from amp_isaac import files
 from amp_isaac.character.model import load_character
-from amp_isaac.cli.compose import compose
+from amp_isaac.config.names import builtin_tasks
 from amp_isaac.errors import ConfigError
 from amp_isaac.mocap.load import load_clips
-from amp_isaac.tasks import task_names
 
 REFUSED = {("quadruped", "strike"): "no body with the role `hand`"}
 REFUSED["trex", "strike"] = REFUSED["quadruped", "strike"]
@@ -19,11 +18,11 @@ REFUSED["trex", "strike"] = REFUSED["quadruped", "strike"]
 
 @functools.lru_cache(None)
 def settings_of(task):
-    return compose([f"task={task}"]).task
+    return config_of(f"task={task}").task
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("task", task_names())
+@pytest.mark.parametrize("task", builtin_tasks())
 @pytest.mark.parametrize("name", files.bundled(files.CHARACTERS, ".yaml"))
 def test_a_pairing_steps_or_is_refused(name, task, engine):
     character = load_character(name)

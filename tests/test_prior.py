@@ -8,9 +8,10 @@ from torch import tensor
 from torch.testing import assert_close
 
 from amp_isaac.amp import objectives
-from amp_isaac.amp.discriminator import Normalizer
-from amp_isaac.amp.prior import Prior, PriorConfig
+from amp_isaac.amp.prior import Prior
 from amp_isaac.amp.replay import ReplayBuffer
+from amp_isaac.config.schema import PriorConfig
+from amp_isaac.normalizer import Normalizer
 
 
 def make_prior(sample=lambda n: torch.randn(n, 2, 1), **changes):
@@ -77,7 +78,7 @@ def test_the_penalty_weight_falls_geometrically():
 
 def test_the_normalizer_holds_the_statistics_of_all_it_has_seen():
     normalizer, data = (
-        Normalizer(3),
+        Normalizer(3, count=0),
         torch.randn(100, 2, 3) * torch.arange(100.0)[:, None, None] + 7,
     )
     for part in data.split([1, 30, 69]):

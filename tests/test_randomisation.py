@@ -2,19 +2,16 @@
 
 import pytest
 import torch
-from helpers import SMALL, assert_identical, make_env
+from helpers import SMALL, assert_identical, config_of, make_env, make_parts
 from test_resume import outcome
 from torch.testing import assert_close
 
-from amp_isaac.cli.compose import compose
-from amp_isaac.rlgames.player import mean_policy
-from amp_isaac.rlgames.plugin import make_agent
-from amp_isaac.world.randomisation import Randomisation
+from amp_isaac.world.randomisation import variation
 
 
 def test_32_worlds_cover_the_ranges_and_do_not_depend_on_the_count():
-    settings = compose(["randomisation=robot"]).randomisation
-    few, many = settings.variation(32), settings.variation(1000)
+    settings = config_of("randomisation=robot").randomisation
+    few, many = variation(settings, 32), variation(settings, 1000)
     for values, more, (low, high) in zip(few, many, [(0.25, 1.75), (-1, 1), (0.9, 1.1), (0, 0.02)]):
         assert torch.equal(values, more[:32])
         assert torch.histc(values, 4, low, high).tolist() == [8] * 4
@@ -22,7 +19,7 @@ def test_32_worlds_cover_the_ranges_and_do_not_depend_on_the_count():
 
 @pytest.mark.parametrize(("delay", "wanted"), [(0.01, [0.7, 1, 1]), (0.05, [0, 0.5, 1])])
 def test_an_action_comes_late(humanoid, monkeypatch, delay, wanted):
-    env, sent = make_env(humanoid, randomisation=Randomisation(action_delay=[delay, delay])), []
+    env, sent = make_env(humanoid, randomisation={"action_delay": [delay, delay]}), []
     monkeypatch.setattr(env.engine, "step", sent.append)
     start = env.engine.state.coordinates.joint_pos.clone()
     for _ in range(3):
@@ -31,7 +28,7 @@ def test_an_action_comes_late(humanoid, monkeypatch, delay, wanted):
 
 
 def test_a_push_comes_once_in_its_interval_and_is_level(humanoid, monkeypatch):
-    env = make_env(humanoid, num_envs=64, randomisation=Randomisation(push_speed=1, push_seconds=1))
+    env = make_env(humanoid, num_envs=64, randomisation={"push_speed": 1, "push_seconds": 1})
     monkeypatch.setattr(env.engine, "step", lambda targets: None)
     now, speeds = env.engine.state.coordinates, []
     for _ in range(32):
@@ -44,11 +41,11 @@ def test_a_push_comes_once_in_its_interval_and_is_level(humanoid, monkeypatch):
 
 
 def test_noise_reaches_the_actor_and_not_the_critic_or_the_prior(humanoid):
-    env = make_env(humanoid, num_envs=64, onboard=True, randomisation=Randomisation(sensor_noise=1))
+    env = make_env(humanoid, num_envs=64, actor_inputs="onboard", randomisation={"sensor_noise": 1})
     targets = torch.rand(64, 28)
     step = env.advance(targets)
-    clean, sensed = step.window[:, -1], step.observation[:, env.senses.privileged :]
-    assert torch.equal(step.observation[:, :78], clean)
+    clean, sensed = step.window[:, -1], step.observation
+    assert torch.equal(step.privileged[:, :78], clean)
     assert torch.equal(sensed[:, -28:], targets)
     off = (sensed[:, :-28] - torch.cat([clean[:, 1:4], clean[:, 7:10], clean[:, -56:]], 1)).abs()
     most = torch.tensor([0.05] * 3 + [0.2] * 3 + [0.01] * 28 + [1.5] * 28)
@@ -56,14 +53,15 @@ def test_noise_reaches_the_actor_and_not_the_critic_or_the_prior(humanoid):
 
 
 def test_only_the_critic_sees_what_a_robot_cannot_measure(humanoid):
-    env = make_env(humanoid, onboard=True)
-    agent = make_agent(env, env.reference, compose([]).train, 0, 1)
-    agent.iterate(0)
-    seen, policy = env.reset(), mean_policy(agent.model)
-    other = seen + (torch.arange(seen.shape[1]) < env.senses.privileged)
-    assert torch.equal(policy(seen), policy(other))
-    assert not torch.equal(*(agent.get_values({"obs": x}) for x in (seen, other)))
-    assert not [name for name in env.senses.names if "root velocity" in name or "[m]" in name]
+    env = make_env(humanoid, actor_inputs="onboard")
+    critic, seen = make_parts(env).critic, env.reset()
+    assert not torch.equal(critic(seen, env.privileged), critic(seen, env.privileged + 1))
+    names = env.inputs.actor_names
+    assert seen.shape[1] == len(names)
+    assert not [name for name in names if "root velocity" in name or "[m]" in name]
+    assert {"root height [m]", "true left knee angle [rad]", "friction"} < {
+        *env.inputs.critic_names
+    }
 
 
 @pytest.mark.parametrize(
@@ -71,6 +69,7 @@ def test_only_the_critic_sees_what_a_robot_cannot_measure(humanoid):
     [
         ["recipe=quadruped_velocity"],
         ["task=dribble"],
+        ["control_hz=50", "actor_history=3", "rewards.action_rate=-0.1", "randomisation=robot"],
         ["task=stepping_stones", "train.follow_weight=[0.5,0.5]"],
     ],
 )
@@ -104,7 +103,3 @@ def test_a_bad_setting_is_refused(refusal, setting, rule):
     message = refusal(*SMALL, setting)
     assert setting.split("=")[0] in message
     assert rule in message
-
-
-def test_weights_for_other_inputs_are_refused(refusal):
-    assert "both runs" in refusal(*SMALL, "actor_inputs=onboard", "initial_weights=humanoid_walk")

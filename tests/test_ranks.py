@@ -9,27 +9,27 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import MOCAP, SMALL, assert_identical, needs_mocap, rows, wait_until
+from helpers import MOCAP, SMALL, assert_identical, experiment_of, needs_mocap, rows, wait_until
 from torch.testing import assert_close
 
-from amp_isaac.cli.compose import compose
 from amp_isaac.run.checkpoint import load_checkpoint
-from amp_isaac.run.config import resolve
 
 # Runs commands as one rank, each in a group of its own, and keeps what the last one ended with.
 RANK = """
 import json, os, sys, torch
 from amp_isaac.cli.main import main
-from amp_isaac.run.training import Trainer
+from amp_isaac.run.trainer import Trainer
+from amp_isaac.learn.collector import Collector
 
-run = Trainer.run
-def run_and_keep(trainer):
-    status, agent = run(trainer), trainer.agent
-    shared = {"model": agent.model.state_dict(), **agent.training_state()}
-    seen = agent.experience_buffer.tensor_dict["obses"]
-    torch.save([shared, seen], f"{trainer.setup.config.experiment}_{os.environ['RANK']}.pt")
-    return status
-Trainer.run = run_and_keep
+taken, take, rank_state = [], Collector.take, Trainer.rank_state
+Collector.take = lambda collector: taken.append(take(collector)) or taken[-1]
+def keep(trainer):
+    now = trainer.checkpoint([], None)
+    shared = {"actor": now.actor, "critic": now.critic, **vars(now.training)}
+    name = f"{trainer.config.experiment}_{os.environ['RANK']}.pt"
+    torch.save([shared, taken.pop().observation], name)
+    return rank_state(trainer)
+Trainer.rank_state = keep
 for port, command in json.loads(sys.argv[1]):
     os.environ["MASTER_PORT"] = port or os.environ["MASTER_PORT"]
     if status := main(command):
@@ -72,12 +72,12 @@ def test_under_torchrun_the_ranks_share_one_run():
     assert [path.name for path in Path("runs").iterdir()] == ["run"]
     assert [row["samples"] for row in rows("runs/run")] == [128]
 
-    # rl-games' normaliser starts as if it had seen one sample, of mean 0 and variance 1.
+    # A normaliser starts as if it had seen one sample, of mean 0 and variance 1.
     seen = torch.cat([seen_by_first[-1], seen_by_second[-1]]).double()  # it takes the last step
     mean = seen.sum(0) / 10
     variance = (seen.square().sum(0) + 2) / 10 - mean.square()
-    for name, wanted in (("mean", mean), ("var", variance)):
-        pooled = first["model"][f"running_mean_std.running_{name}"]
+    for name, wanted in (("mean", mean), ("variance", variance)):
+        pooled = first["actor"][f"normalizer.{name}"].double()
         assert_close(pooled, wanted, atol=1e-5, rtol=1e-5)
 
 
@@ -113,15 +113,15 @@ def test_when_one_rank_goes_so_does_the_other(fate):
         assert "rank 0 lost contact with another rank" in printed
     else:
         assert load_checkpoint(last).samples == rows("runs/walk")[-1]["samples"]
-    assert len(load_checkpoint(last).training["ranks"]) == 2
+    assert len(load_checkpoint(last).training.ranks) == 2
 
 
 def test_each_rank_takes_its_own_gpu_and_ranks_on_cpus_share_the_default(monkeypatch):
     for name, value in {"WORLD_SIZE": "2", "RANK": "1", "LOCAL_RANK": "1"}.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("amp_isaac.run.config.checked_device", lambda _, name: torch.device(name))
-    config = resolve(compose(["multi_gpu=True", "engine=mujoco", "rl_device=cuda:0"]))
-    assert (config.rl_device, config.num_envs, config.headless) == ("cuda:1", 512, True)
+    monkeypatch.setattr("amp_isaac.run.machine.checked_device", lambda _, name: torch.device(name))
+    config = experiment_of("multi_gpu=True", "engine=mujoco", "rl_device=cuda:0").config
+    assert (config.rl_device, config.num_envs) == ("cuda:1", 512)
     assert config.max_samples == 300 * 1024 * 8
 
 

@@ -10,12 +10,16 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, SMALL, assert_identical, rows, wait_until
+import torch
+from helpers import ROOT, SMALL, assert_identical, experiment_of, make_env, rows, wait_until
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from amp_isaac.cli.main import main
-from amp_isaac.rlgames.agent import AmpAgent
+from amp_isaac.errors import UserError
+from amp_isaac.run import loop
 from amp_isaac.run.checkpoint import load_checkpoint
+from amp_isaac.run.trainer import Trainer
+from amp_isaac.tasks.heading import Heading
 
 pytestmark = pytest.mark.usefixtures("few_episodes")
 # Goals, falls, time-outs and a replay buffer that wraps round.
@@ -27,26 +31,43 @@ RESUME = ["train", "--headless", "num_threads=1", f"checkpoint={LAST}"]
 def outcome(run):
     """Everything that later training depends on, and the log of it."""
     last = load_checkpoint(Path(run, "nn/last.pth"))
-    del last.training["best"]
     log = [
         {key: value for key, value in row.items() if "eval/" not in key and "second" not in key}
         for row in rows(run)
     ]
-    return [last.model, last.samples, last.training, log]
+    return [last.actor, last.critic, last.samples, vars(last.training), log]
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGUSR1"])
-def test_a_signal_saves_first_and_the_resume_is_exact(cli, monkeypatch, name):
-    monkeypatch.setattr("amp_isaac.run.training._SHORTEST_SCHEDULE", 1)
-    cli(*BUSY, "max_iterations=7", "experiment=unbroken")
-    number, update = getattr(signal, name), AmpAgent.prepare_dataset
-
-    def interrupted(agent, batch):
-        if agent.epoch_num == 3:
+def signal_in_iteration_3(monkeypatch, number):
+    def interrupted(trainer, iterate=Trainer.iterate):
+        if trainer.iteration == 2:
             signal.raise_signal(number)
-        update(agent, batch)
+        return iterate(trainer)
 
-    monkeypatch.setattr(AmpAgent, "prepare_dataset", interrupted)
+    monkeypatch.setattr(Trainer, "iterate", interrupted)
+
+
+@pytest.fixture(autouse=True)
+def hangups_are_heard():
+    """The tests themselves may be running under nohup."""
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
+def test_under_nohup_a_hangup_is_ignored(cli, monkeypatch):
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal_in_iteration_3(monkeypatch, signal.SIGHUP)
+    cli(*SMALL, "max_iterations=4")
+    assert len(rows("runs/walk")) == 4
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1"])
+def test_a_signal_saves_first_and_the_resume_is_exact(cli, monkeypatch, name):
+    monkeypatch.setattr("amp_isaac.run.trainer._SHORTEST_SCHEDULE", 1)
+    cli(*BUSY, "max_iterations=7", "experiment=unbroken")
+    number = getattr(signal, name)
+    signal_in_iteration_3(monkeypatch, number)
     assert main([*BUSY, "max_iterations=7"]) == 128 + number
     assert load_checkpoint(LAST).samples == 3 * 64
     cli(*RESUME)
@@ -100,9 +121,96 @@ def test_kill_9_at_random_moments_loses_nothing_that_was_saved(cli, kills):
         assert all(checkpoint.training for checkpoint in saved)
         arguments = RESUME
 
-    end = load_checkpoint(LAST).training["iteration"] + 2
+    end = load_checkpoint(LAST).training.iteration + 2
     cli(*RESUME, f"max_iterations={end}")
     assert [row["iteration"] for row in rows("runs/walk")] == list(range(1, end + 1))
+
+
+def test_a_run_that_is_going_cannot_be_resumed_but_can_be_branched(cli, refusal):
+    with launch([*SMALL, "max_iterations=100000", "train.save_every=2"]) as process:
+        try:
+            wait_until(LAST.exists, process)
+            process.send_signal(signal.SIGSTOP)
+            log = Path("runs/walk/metrics.jsonl").read_bytes()
+            assert "in use by a run that is still going" in refusal(*RESUME)
+            assert Path("runs/walk/metrics.jsonl").read_bytes() == log
+            end = load_checkpoint(LAST).training.iteration + 1
+            cli(*RESUME, "experiment=branch", f"max_iterations={end}")
+        finally:
+            process.kill()
+    assert [row["iteration"] for row in rows("runs/branch")] == [end]
+
+
+def test_a_resume_that_another_has_overtaken_is_refused(cli):
+    cli(*SMALL)
+    slow = experiment_of(*RESUME[2:], "headless=True", "max_iterations=3")
+    cli(*RESUME, "max_iterations=5")
+    with pytest.raises(UserError, match="saved by another process"):
+        loop.train(slow)
+    assert load_checkpoint(LAST).samples == rows("runs/walk")[-1]["samples"] == 5 * 64
+
+
+def test_a_typed_learning_rate_replaces_the_adapted_one(cli):
+    cli(*SMALL, "train.target_kl=1e3")  # The rate then rises by half in every iteration.
+    cli(*RESUME, "max_iterations=3", "train.actor_learning_rate=1e-5")
+    cli(*RESUME, "max_iterations=4")
+    cli(*RESUME, "max_iterations=5", "train.actor_learning_rate=1e-5")
+    rates = [row["ppo/learning_rate"] for row in rows("runs/walk")[2:]]
+    assert rates == pytest.approx([1.5e-5, 2.25e-5, 1.5e-5])
+
+
+@pytest.mark.parametrize("setting", ["acrobatic=True", "control_hz=60", "actor_history=2"])
+def test_a_setting_that_a_resume_cannot_apply_is_refused(cli, refusal, setting):
+    cli(*SMALL)
+    assert "use initial_weights=" in refusal(*RESUME, "max_iterations=3", setting)
+    cli(*RESUME, "max_iterations=3", "acrobatic=False", "control_hz=auto")
+
+
+def test_a_recipe_can_be_repeated_to_resume_and_to_play(cli):
+    run = [*SMALL, "recipe=trex_location"]
+    cli(*run)
+    again = [*run, "checkpoint=runs/trex_gaits/nn/last.pth"]
+    assert "afresh" not in cli(*again, "max_iterations=3").err
+    assert len(rows("runs/trex_gaits")) == 3
+    assert "task_return" in cli(*again, "test=True").out
+
+
+def test_a_recipe_that_changes_a_resumed_run_says_so(cli):
+    Path("mine.yaml").write_text("train.discount: 0.9")
+    cli(*SMALL, "recipe=mine.yaml", "train.discount=0.8")
+    assert "to: train.discount=0.9" in cli(*RESUME, "recipe=mine.yaml", "max_iterations=3").err
+
+
+def test_a_damaged_best_does_not_stop_a_resume(cli):
+    cli(*SMALL)
+    LAST.with_name("best.pth").write_text("x")
+    cli(*RESUME, "max_iterations=3")
+    assert load_checkpoint(LAST.with_name("best.pth")).samples == 192
+
+
+def test_a_subclass_saves_its_own_state_and_its_parents(humanoid):
+    class Counted(Heading):
+        saved = ("total",)
+        total = torch.zeros(())
+
+    class Unlisted(Heading):
+        def __init__(self, context):
+            super().__init__(context)
+            self.own, self.table = context.zeros(), torch.zeros(9)
+
+    context, parents = (
+        make_env(humanoid).task.context,
+        {"angle", "speed", "countdown", "last_centre"},
+    )
+    assert set(Counted(context).state_dict()) == {"total", *parents}
+    assert set(Unlisted(context).state_dict()) == {"own", *parents}
+
+
+def test_presets_apply_to_a_resume(cli):
+    cli(*SMALL)
+    cli(*RESUME, "max_iterations=3", "train=paper")
+    cli(*RESUME, "max_iterations=4", "train=default")
+    assert [row["ppo/guide_weight"] > 0 for row in rows("runs/walk")] == [True, True, False, True]
 
 
 def test_a_full_disk_is_an_error_and_the_last_checkpoint_resumes(cli):

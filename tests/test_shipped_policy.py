@@ -8,9 +8,8 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 import torch
-from helpers import needs_warp
+from helpers import config_of, needs_warp
 
-from amp_isaac.cli.compose import compose
 from amp_isaac.cli.main import main
 from amp_isaac.mocap.load import load_clips
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
@@ -39,7 +38,7 @@ def test_it_embeds_the_bundled_clip_and_no_other(humanoid):
     checkpoint = load_checkpoint(find_checkpoint("humanoid_walk"))
     (embedded,), (bundled,) = checkpoint.clips, load_clips("walk", humanoid)
     assert torch.equal(embedded.joint_pos, bundled.joint_pos)
-    assert checkpoint.config["motion"] == compose(["recipe=humanoid_walk"]).motion == "walk"
+    assert checkpoint.settings["motion"] == config_of("recipe=humanoid_walk").motion == "walk"
 
 
 def test_a_checkpoint_from_a_gpu_plays_on_whatever_is_here(cli):

@@ -1,21 +1,27 @@
 """Several priors: styles that are switched, and parts of the body."""
 
 import json
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import SMALL, assert_identical, make_env, sway_clip
+from helpers import (
+    SMALL,
+    assert_identical,
+    collected,
+    make_env,
+    make_parts,
+    sway_clip,
+)
 from torch.testing import assert_close
 
 from amp_isaac.character.kinematics import body_poses
-from amp_isaac.cli.compose import compose
 from amp_isaac.env.features import columns_of, described_features
 from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.evaluation.metrics import measure
 from amp_isaac.mocap.load import load_clips
-from amp_isaac.rlgames.priors import Priors
 from amp_isaac.run.checkpoint import load_checkpoint
 from amp_isaac.viewing.steering import steer
 
@@ -30,8 +36,11 @@ def two_styles(humanoid):
     ]
 
 
-def priors_of(env):
-    return Priors(compose([]).train.prior, env.reference, torch.float32)
+def guided(parts, windows, styles):
+    """The guide's targets and their weights, for one step of each environment."""
+    steps = replace(collected(parts).steps, window=windows, style=styles)
+    targets, weights = parts.aids.guide.targets(steps, along_clip=False)
+    return targets[0], weights[0]
 
 
 def test_an_episode_starts_in_its_clips_style_and_switches(humanoid, two_styles):
@@ -48,6 +57,25 @@ def test_an_episode_starts_in_its_clips_style_and_switches(humanoid, two_styles)
     assert set(env.styles.style.tolist()) == {0, 1, 2}
 
 
+def test_styles_switch_within_short_training_episodes(humanoid, two_styles):
+    env = make_env(humanoid, two_styles, num_envs=50, episode_seconds=3, training=True)
+    first, left = env.styles.style, torch.zeros(50, dtype=torch.bool)
+    for _ in range(env.episode_steps - 1):
+        env.styles.advance()
+        left |= env.styles.style != first
+    assert left.all()
+
+
+def test_a_style_that_is_absent_from_a_rollout_is_not_trained(humanoid, two_styles):
+    priors = make_parts(make_env(humanoid, two_styles)).priors
+    before = deepcopy(priors[1].state_dict())
+    styles, usable = torch.tensor([[0, 0, 0, 1]]), torch.tensor([[1, 1, 1, 0]]).bool()
+    figures = priors.update(torch.randn(1, 4, 2, 78), styles, usable, 0)
+    assert {name.split("/")[0] for name in figures} == {"slow"}
+    assert len(priors[0].replay) > len(priors[1].replay) == 0
+    assert_identical(before, priors[1].state_dict())
+
+
 def test_enter_chooses_a_style_for_good(humanoid, two_styles):
     env = make_env(humanoid, two_styles)
     wanted = 1 - env.styles.style
@@ -58,16 +86,17 @@ def test_enter_chooses_a_style_for_good(humanoid, two_styles):
 
 
 def test_each_prior_scores_and_learns_from_its_own_style_only(humanoid, two_styles):
-    priors = priors_of(make_env(humanoid, two_styles))
-    styles, broken = torch.tensor([[0.0, 1, 2, 1]]), torch.tensor([[0.0, 0, 0, 1]])
+    parts = make_parts(make_env(humanoid, two_styles))
+    priors = parts.priors
+    styles, broken = torch.tensor([[0, 1, 2, 1]]), torch.tensor([[0, 0, 0, 1]]).bool()
     windows = torch.randn(1, 4, 2, 78)
     scores = [priors[i].reward(windows)[0] for i in (0, 1)]
     wanted = torch.tensor([scores[0][0], scores[1][1], 0, scores[1][3]])
     assert_close(priors.reward(windows, styles)[0], wanted)
-    assert priors.guide(windows, styles)[1].sum(-1).tolist() == [28, 28, 0, 28]
-    assert "fast/accuracy" in priors.update(windows, styles, broken, 0)
+    assert guided(parts, windows, styles)[1].sum(-1).tolist() == [28, 28, 0, 28]
+    assert "fast/accuracy" in priors.update(windows, styles, ~broken, 0)
     for index, speed in enumerate((0.5, 2.0)):
-        assert (priors[index].replay.snapshot()["windows"] == windows[0, index]).all()
+        assert (priors[index].replay.windows == windows[0, index]).all()
         assert priors[index].sample_reference(99)[..., 4].mean() == pytest.approx(speed, rel=0.05)
 
 
@@ -79,13 +108,14 @@ def test_a_part_has_its_own_prior_and_the_body_has_the_rest(humanoid):
     assert sorted(body + arm) == list(range(78))
     assert len(arm) == 11
     assert all(names[i].startswith(("right shoulder", "right elbow", "right hand")) for i in arm)
-    assert env.observation_size == 78
+    assert len(env.inputs.actor_names) == 78
     assert (env.reference.library.clip_of_row[env.start_rows] == 0).all()
 
-    priors, windows = priors_of(env), env.reference.sample_windows(5)[None]
+    parts = make_parts(env)
+    priors, windows = parts.priors, env.reference.sample_windows(5)[None]
     scores = [priors[i].reward(windows[..., own]) for i, own in enumerate((body, arm))]
     assert_close(priors.reward(windows, torch.zeros(1, 5)), (scores[0] + scores[1]) / 2)
-    targets, _ = priors.guide(windows, torch.zeros(1, 5))
+    targets, _ = guided(parts, windows, torch.zeros(1, 5))
     assert targets[:, humanoid.joint_names.index("right_shoulder_x")].max() < -2
     assert targets[:, humanoid.joint_names.index("left_shoulder_x")].abs().max() < 0.3
 
@@ -129,7 +159,7 @@ def test_a_run_with_styles_and_a_part_resumes_exactly(cli):
     cli(*start)
     cli("train", "--headless", "checkpoint=runs/set/nn/last.pth", "max_iterations=4", SMALL[-1])
     ends = [load_checkpoint(Path(f"runs/{name}/nn/last.pth")) for name in ("set", "unbroken")]
-    assert_identical(*([end.model, end.training["ranks"], end.training["prior_2"]] for end in ends))
+    assert_identical(*([end.actor, end.training.ranks, end.training.priors[2]] for end in ends))
     shares = json.loads(cli("eval", "runs/set/nn/last.pth", "--json").out)["clip_shares"]
     assert list(shares) == ["walk", "wave"]
     assert sum(shares.values()) == pytest.approx(1)

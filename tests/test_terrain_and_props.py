@@ -5,7 +5,7 @@ import math
 import mujoco
 import pytest
 import torch
-from helpers import SyncCounter, make_env
+from helpers import SyncCounter, make_env, make_parts
 from torch.testing import assert_close
 
 from amp_isaac.env.features import ROOT_HEIGHT
@@ -74,11 +74,12 @@ def test_episodes_start_on_a_block_and_training_never_sees_evaluations_ground(hu
     assert env.task.finished(state).all()
 
 
-def test_the_curriculum_moves_on_only_those_who_got_far(humanoid):
-    env = walking(humanoid, "stepping_stones", training=True)
+@pytest.mark.parametrize(("seconds", "metres"), [(10, 6), (3, 2)])
+def test_the_curriculum_moves_on_only_those_who_got_far(humanoid, seconds, metres):
+    env = walking(humanoid, "stepping_stones", training=True, episode_seconds=seconds)
     state, task = env.engine.state, env.task
     task.stage += 0.5
-    state.body_pos[:2, :, 0] += 6
+    state.body_pos[:2, :, 0] += metres
     task.advance(state)
     task.arrange(torch.tensor([True, False, True, False]), state.coordinates)
     assert task.stage.tolist() == pytest.approx([0.7, 0.5, 0.4, 0.5])
@@ -117,7 +118,7 @@ def test_the_ball_and_its_target_are_as_far_as_stated(humanoid):
 def test_the_stage_draws_the_ball_and_the_blocks(humanoid):
     env = walking(humanoid, "dribble")
     stage = Stage.of(env)
-    stage.pose(live.snapshot(env))
+    stage.pose(live.current_frame(env))
     assert stage.data.body("amp_isaac_prop_0").xpos == pytest.approx(
         env.engine.state.props[0, 0, :3].numpy()
     )
@@ -129,7 +130,8 @@ def test_the_stage_draws_the_ball_and_the_blocks(humanoid):
 
 @pytest.mark.parametrize("task", [*COURSES, "dribble"])
 def test_a_step_never_waits_for_the_device(humanoid, monkeypatch, task):
-    env = walking(humanoid, task, training=True, follows=True)
+    env = walking(humanoid, task, training=True)
+    make_parts(env, "train.follow_weight=[1,1]")
     for name in ("step", "set_state"):
         monkeypatch.setattr(env.engine, name, lambda *arguments: None)
     with SyncCounter() as counter:

@@ -10,8 +10,8 @@ import yaml
 from helpers import SMALL, rows
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from amp_isaac.evaluation import metrics
 from amp_isaac.run.checkpoint import load_checkpoint
-from amp_isaac.run.setup import Setup
 from amp_isaac.viewing import video
 
 
@@ -26,6 +26,7 @@ def test_a_run_can_be_followed(cli):
     assert [path.name for path in Path().iterdir()] == ["runs"]
     run = Path("runs/walk")
     assert {path.name for path in run.iterdir()} == {
+        ".lock",
         "config.yaml",
         "metrics.jsonl",
         "nn",
@@ -75,9 +76,9 @@ def test_a_new_run_never_overwrites_an_old_one(cli, name):
 def test_one_seed_gives_one_result(cli):
     for seed, threads in [(0, 1), (0, 1), (1, 1)]:
         cli(*SMALL, f"seed={seed}", f"num_threads={threads}")
-    a, b, c = (load_checkpoint(Path(f"runs/walk{n}/nn/last.pth")).model for n in ("", "_2", "_3"))
+    a, b, c = (load_checkpoint(Path(f"runs/walk{n}/nn/last.pth")).actor for n in ("", "_2", "_3"))
     assert all(torch.equal(a[key], b[key]) for key in a)
-    assert not torch.equal(a["a2c_network.mu.weight"], c["a2c_network.mu.weight"])
+    assert not torch.equal(a["layers.4.weight"], c["layers.4.weight"])
 
 
 def test_a_resume_continues_in_its_folder_with_its_settings(cli, refusal, clip_file):
@@ -97,7 +98,7 @@ def test_a_resume_continues_in_its_folder_with_its_settings(cli, refusal, clip_f
 
 
 def test_schedules_span_the_budget_and_never_turn_back(cli, monkeypatch):
-    monkeypatch.setattr("amp_isaac.run.training._SHORTEST_SCHEDULE", 1)
+    monkeypatch.setattr("amp_isaac.run.trainer._SHORTEST_SCHEDULE", 1)
     cli(*SMALL)
     cli("train", "--headless", "checkpoint=runs/walk/nn/last.pth", "max_iterations=4")
     noise = [row["ppo/action_noise"] for row in rows("runs/walk")]
@@ -106,12 +107,24 @@ def test_schedules_span_the_budget_and_never_turn_back(cli, monkeypatch):
 
 def test_best_is_replaced_only_by_a_better_policy_even_after_a_resume(cli, monkeypatch):
     scores = iter([0.2, 0.5, 0.3, 0.4])
-    measure = Setup.measure
-    monkeypatch.setattr(Setup, "measure", lambda *a: {**measure(*a), "task_return": next(scores)})
+    measure = metrics.measure
+    monkeypatch.setattr(metrics, "measure", lambda *a: {**measure(*a), "task_return": next(scores)})
     cli(*SMALL, "max_iterations=3", "train.eval_every=1")
     cli("train", "--headless", "checkpoint=runs/walk/nn/last.pth", "max_iterations=4")
     saved = [load_checkpoint(Path(f"runs/walk/nn/{name}.pth")).samples for name in ("best", "last")]
     assert saved == [128, 256]
+
+
+def test_under_other_conditions_best_starts_over_and_the_old_one_is_kept(cli, monkeypatch):
+    scores, measure = iter([0.9, 0.3, 0.2]), metrics.measure
+    monkeypatch.setattr(metrics, "measure", lambda *a: {**measure(*a), "task_return": next(scores)})
+    cli(*SMALL)
+    old = Path("runs/walk/nn/best.pth").read_bytes()
+    resume = ["train", "--headless", "checkpoint=runs/walk/nn/last.pth"]
+    cli(*resume, "max_iterations=3", "randomisation=robot")
+    cli(*resume, "max_iterations=4")
+    assert load_checkpoint(Path("runs/walk/nn/best.pth")).samples == 192
+    assert Path("runs/walk/nn/best_1.pth").read_bytes() == old
 
 
 def test_a_checkpoint_copied_out_of_its_run_resumes_in_a_new_one(cli):
@@ -149,7 +162,7 @@ def test_odd_characters_in_paths_stay_text(cli, clip_file):
     clip_file.rename(f"{name}.npz")
     cli(*SMALL, f"motion={name}.npz")
     checkpoint = f"runs/{name}/nn/best.pth"
-    assert load_checkpoint(Path(checkpoint)).config["motion"] == f"{name}.npz"
+    assert load_checkpoint(Path(checkpoint)).settings["motion"] == f"{name}.npz"
     assert "survival" in cli("train", "test=True", "headless=True", f"checkpoint={checkpoint}").out
 
 

@@ -17,7 +17,7 @@ from amp_isaac.viewing import live
 def test_with_no_display_the_viewer_is_a_page_on_loopback(humanoid):
     env = make_env(humanoid, task=HEADING)
     with closing(live.open_viewer(env)) as viewer:
-        assert viewer.show(live.snapshot(env))
+        assert viewer.show(live.current_frame(env))
         listening = [c.laddr for c in psutil.Process().connections() if c.status == "LISTEN"]
         assert listening == [("127.0.0.1", viewer.port)]
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 import wandb
 import yaml
-from helpers import ROOT, SMALL, rows
+from helpers import ROOT, SMALL, config_of, rows
 
-from amp_isaac.cli.compose import compose
 from amp_isaac.run.checkpoint import load_checkpoint
 
 SWEEPS = {p.stem: yaml.safe_load(p.read_text()) for p in (ROOT / "cfg/sweeps").glob("*.yaml")}
@@ -43,7 +42,7 @@ def test_it_is_off_by_default(cli):
 
 def test_config_curves_video_and_best_checkpoint_arrive_and_a_resume_continues(cli):
     names = ["wandb_project=gaits", "wandb_group=a, b", "wandb_name=take (1)", "wandb_tags=[x,y]"]
-    cli(*SMALL, "wandb_activate=True", "capture_video=True", *names)
+    cli(*SMALL, "wandb_activate=True", "wandb_upload_best=True", "capture_video=True", *names)
     cli("train", "--headless", "checkpoint=runs/walk/nn/last.pth", "max_iterations=3")
     first, second = records("runs/walk")
     run = first["run"][0]
@@ -63,14 +62,23 @@ def test_config_curves_video_and_best_checkpoint_arrive_and_a_resume_continues(c
             assert item.get(name) == row.get(name)
     assert "video-file" in json.dumps(history[1])
     assert first["artifact"][0]["manifest"]["contents"][0]["path"] == "best.pth"
+    assert "artifact" not in second, "an upload is asked for at each launch"
     assert "stats" not in first
+
+
+def test_by_default_nothing_that_holds_the_clips_is_uploaded(cli):
+    cli(*SMALL, "wandb_activate=True")
+    (logged,) = records("runs/walk")
+    assert "history" in logged and "artifact" not in logged
+    assert ".pth" not in json.dumps(logged.get("files", []))
+    assert not list(Path("runs/walk/wandb").rglob("*.pth"))
 
 
 def test_a_checkpoint_from_elsewhere_does_not_upload_to_its_authors_account(cli):
     cli(*SMALL, "wandb_activate=True", "wandb_entity=author")
     shutil.copy("runs/walk/nn/last.pth", "theirs.pth")
     cli("train", "--headless", "checkpoint=theirs.pth", "max_iterations=3")
-    config = load_checkpoint(Path("runs/walk_2/nn/last.pth")).config
+    config = load_checkpoint(Path("runs/walk_2/nn/last.pth")).settings
     assert (config["wandb_activate"], config["wandb_entity"]) == (False, None)
 
 
@@ -82,7 +90,7 @@ def test_no_failure_of_wandb_ends_training(cli, monkeypatch):
     monkeypatch.setattr(wandb, "init", lambda **o: (init if "mode" in o else fail)(**o))
     for method in ("log", "log_artifact", "finish"):
         monkeypatch.setattr(wandb.Run, method, fail)
-    printed = cli(*SMALL, "wandb_activate=True").err
+    printed = cli(*SMALL, "wandb_activate=True", "wandb_upload_best=True").err
     monkeypatch.undo()
     for action in ("start. It will log offline", "log (no network)", "take best.pth", "finish"):
         assert printed.count(f"wandb could not {action}") == 1
@@ -103,7 +111,7 @@ def corners(sweep):
 def test_every_value_of_a_sweep_file_reaches_its_setting(name):
     assert SWEEPS[name]["metric"]["name"].startswith("eval/")
     for trial in corners(SWEEPS[name]):
-        config = compose([f"{key}={value}" for key, value in trial.items()])
+        config = config_of(*(f"{key}={value}" for key, value in trial.items()))
         trial["task.name"] = trial.pop("task", "imitate")
         for key, value in trial.items():
             found = config
@@ -130,8 +138,8 @@ def test_a_trial_as_an_agent_starts_it(name, monkeypatch):
     subprocess.run([x for word in sweep["command"] for x in macros.get(word, [word])], check=True)
 
     last = load_checkpoint(Path("runs/walk/nn/last.pth"))
-    assert last.config["train"]["discount"] == trial["train.discount"]
-    assert (last.training["wandb_id"], last.config["wandb_project"]) == ("t1", "p1")
+    assert last.settings["train.discount"] == trial["train.discount"]
+    assert (last.training.wandb_id, last.settings["wandb_project"]) == ("t1", "p1")
     (logged,) = records("runs/walk")
     assert (logged["run"][0]["run_id"], logged["run"][0]["sweep_id"]) == ("t1", "s1")
     metric = sweep["metric"]["name"]

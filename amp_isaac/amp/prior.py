@@ -3,56 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import List, Optional
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from amp_isaac import ranks
-from amp_isaac.amp.discriminator import Normalizer, discriminator
+from amp_isaac.amp.discriminator import discriminator
 from amp_isaac.amp.objectives import OBJECTIVES, gradient_penalty
 from amp_isaac.amp.replay import ReplayBuffer, draw
-from amp_isaac.errors import require, require_positive
+from amp_isaac.config.schema import PriorConfig
+from amp_isaac.normalizer import Normalizer
+from amp_isaac.optimizer_state import load_moments, moments
 
 # The replay buffer reaches this far back, however many environments there are.
 _REPLAY_ITERATIONS = 100
 _NORMALIZER_SAMPLES = 1024
 
 
-@dataclass
-class PriorConfig:
-    """`train.prior`; see cfg/train/default.yaml."""
-
-    objective: str
-    window: int
-    hidden: List[int]
-    learning_rate: float
-    steps: int
-    batch_size: int
-    replay_size: int
-    gradient_penalty: Optional[List[float]]
-    root_velocity_weight: float
-
-    def __post_init__(self) -> None:
-        at = "train.prior."
-        require(
-            self.objective in OBJECTIVES, at + "objective", self.objective, " or ".join(OBJECTIVES)
-        )
-        require(self.window >= 2, at + "window", self.window, "2 or more")
-        require(self.batch_size >= 2, at + "batch_size", self.batch_size, "2 or more")
-        penalty = self.gradient_penalty
-        require(
-            penalty is None or len(penalty) == 2, at + "gradient_penalty", penalty, "[start,end]"
-        )
-        require_positive(
-            self, at, "hidden", "learning_rate", "steps", "replay_size", "gradient_penalty"
-        )
-        require_positive(self, at, "root_velocity_weight")
-
-
 class Prior(nn.Module):
-    """Windows are [..., window, features]. `sample_reference(n)` draws n from the clips."""
+    """One adversarial motion prior. A window is [window, features]: consecutive states.
+
+    Args:
+        sample_reference: Draws windows [count, window, features] from the clips.
+        feature_weights: [features], a factor on each normalised feature. Under the gradient
+            penalty, the discriminator attends to a feature by the square of its factor.
+        dtype: The precision of the discriminator's hidden layers.
+    """
+
+    feature_weights: Tensor
 
     def __init__(
         self,
@@ -62,11 +41,14 @@ class Prior(nn.Module):
         dtype: torch.dtype = torch.float32,
     ) -> None:
         super().__init__()
-        self.config, self.sample_reference = config, sample_reference
+        self.config = config
+        self.sample_reference = sample_reference
         self.objective = OBJECTIVES[config.objective]
         reference = sample_reference(_NORMALIZER_SAMPLES)
         self.window_shape = reference.shape[1:]
-        self.normalizer = Normalizer(reference.shape[-1], feature_weights)
+        self.normalizer = Normalizer(reference.shape[-1], variance_floor=1e-4, limit=10, count=0)
+        weights = torch.ones(reference.shape[-1]) if feature_weights is None else feature_weights
+        self.register_buffer("feature_weights", weights, persistent=False)
         self.discriminator = discriminator(self.window_shape.numel(), config.hidden, dtype)
         self.to(reference.device)
         ranks.copy_first_(self)
@@ -81,23 +63,31 @@ class Prior(nn.Module):
         stored = config.replay_size // _REPLAY_ITERATIONS
         return _NORMALIZER_SAMPLES + stored + config.steps * config.batch_size // 2
 
+    def normalized(self, features: Tensor) -> Tensor:
+        """Return features [..., features] as the discriminator sees them."""
+        scaled: Tensor = self.normalizer(features)
+        return scaled.mul_(self.feature_weights)
+
     @torch.no_grad()
     def reward(self, windows: Tensor) -> Tensor:
-        """The style reward [...] of any number of windows, in one call of the network."""
-        scores = self.discriminator(self.normalizer(windows.flatten(0, -3)))
+        """Return the style reward [...] of any number of windows, in one call of the network."""
+        scores = self.discriminator(self.normalized(windows.flatten(0, -3)))
         return self.objective.reward(scores).view(windows.shape[:-2])
 
     def penalty_weight(self, progress: float) -> float:
-        """It falls geometrically as `progress` goes from 0 to 1."""
+        """Return the gradient penalty's weight, which falls geometrically over the run."""
         start, end = self.config.gradient_penalty or self.objective.penalty_weights
         return float(start * (end / start) ** progress)
 
     def loss(
         self, reference: Tensor, policy: Tensor, penalty_weight: float
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The objective's loss plus the penalty, on the normalised reference only; and figures."""
-        inputs = self.normalizer(reference).requires_grad_()
-        real, fake = self.discriminator(inputs), self.discriminator(self.normalizer(policy))
+        """Return the objective's loss plus the gradient penalty, and figures to log.
+
+        The penalty is taken on the normalised reference windows only.
+        """
+        inputs = self.normalized(reference).requires_grad_()
+        real, fake = self.discriminator(inputs), self.discriminator(self.normalized(policy))
         penalty = gradient_penalty(real, inputs)
         loss = self.objective.loss(real, fake) + penalty_weight / 2 * penalty
         figures = {
@@ -125,3 +115,11 @@ class Prior(nn.Module):
             ranks.average_([p.grad for p in self.parameters() if p.grad is not None])
             self.optimizer.step()
         return figures
+
+    def training_state(self) -> dict[str, Any]:
+        """Return the weights and the optimiser's moments. Each rank saves its replay apart."""
+        return {"weights": self.state_dict(), "optimizer": moments(self.optimizer)}
+
+    def load_training_state(self, state: dict[str, Any]) -> None:
+        self.load_state_dict(state["weights"])
+        load_moments(self.optimizer, state["optimizer"])

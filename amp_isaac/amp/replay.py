@@ -9,12 +9,12 @@ from torch import Tensor
 
 
 def draw(rows: Tensor, count: int) -> Tensor:
-    """`count` of the rows at random, with replacement."""
+    """Draw `count` of the rows at random, with replacement."""
     return rows.index_select(0, torch.randint(len(rows), (count,), device=rows.device))
 
 
 class ReplayBuffer:
-    """A ring that overwrites its oldest windows."""
+    """A ring buffer that overwrites its oldest windows."""
 
     def __init__(self, capacity: int, shape: Sequence[int], device: torch.device) -> None:
         self._windows = torch.zeros(capacity, *shape, device=device)
@@ -30,12 +30,17 @@ class ReplayBuffer:
         self._windows[slots % capacity] = windows
         self._stored += len(windows)
 
-    def snapshot(self) -> dict[str, Tensor]:
-        return {"windows": self._windows[: len(self)], "stored": torch.tensor(self._stored)}
+    @property
+    def windows(self) -> Tensor:
+        """The windows that it holds now."""
+        return self._windows[: len(self)]
 
-    def restore(self, snapshot: dict[str, Tensor]) -> None:
-        self._stored = int(snapshot["stored"])
-        self._windows[: len(self)] = snapshot["windows"]
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"windows": self.windows, "stored": torch.tensor(self._stored)}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self._stored = int(state["stored"])
+        self._windows[: len(self)] = state["windows"]
 
     def sample(self, count: int) -> Tensor:
-        return draw(self._windows[: len(self)], count)
+        return draw(self.windows, count)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 import math
-import textwrap
 from pathlib import Path
 
-from amp_isaac import __version__, files
+from amp_isaac.config.manual import settings_manual
+from amp_isaac.version import __version__
 
 _AXES = ("x", "y", "z", "-x", "-y", "-z")
 
@@ -39,9 +39,7 @@ def parser() -> argparse.ArgumentParser:
     train = command("train", "train", "train a policy")
     train.add_argument("--headless", action="store_true", help="open no viewer")
     train.add_argument("-m", "--multirun", action="store_true", help="sweep over key=a,b,c")
-    settings = (files.CONFIGS / "config.yaml").read_text("utf-8")
-    learner = (files.CONFIGS / "train" / "default.yaml").read_text("utf-8")
-    train.epilog = f"{settings}\ntrain:\n{textwrap.indent(learner, '  ')}".replace("%", "%%")
+    train.epilog = settings_manual().replace("%", "%%")
 
     play = command("play", "play", "watch a policy in a window or a browser")
     play.add_argument("--browser", action="store_true", help="use the browser despite a display")
@@ -121,4 +119,4 @@ def _add_character(character: argparse.ArgumentParser) -> None:
     new.add_argument("-o", "--output", type=Path, required=True, help="a .yaml file")
     new.add_argument("--up", choices=_AXES, default="z", help="the model's up. Default: z")
     new.add_argument("--forward", choices=_AXES, help="as in --forward=-y. Default: x")
-    new.add_argument("--force", action="store_true", help="replace the outputs if they exist")
+    new.add_argument("--force", action="store_true", help="convert again, keeping your edits")

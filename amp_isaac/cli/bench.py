@@ -1,4 +1,4 @@
-"""`bench`."""
+"""The command `bench`."""
 
 from __future__ import annotations
 
@@ -7,27 +7,23 @@ import subprocess
 import sys
 from argparse import Namespace
 
-from amp_isaac.cli.compose import compose, given
-from amp_isaac.cli.new_run import new_run
+from amp_isaac import api
+from amp_isaac.cli.overrides import parse_overrides
 from amp_isaac.cli.streams import stdout_to_stderr
 from amp_isaac.errors import ConfigError, UserError
-from amp_isaac.run import bench as timing
 
 SWEEP = (64, 256, 1024, 4096, 16384)
 
 
 def bench(options: Namespace, overrides: list[str]) -> None:
-    overrides = [*overrides, "headless=True"]
-    config = compose(overrides)
-    if config.checkpoint or config.multi_gpu or config.test:
-        raise ConfigError("bench times a new run in one process: no checkpoint, test or multi_gpu")
-    if options.sweep and given(overrides, "num_envs"):
+    settings = parse_overrides(overrides)
+    if options.sweep and "num_envs" in settings:
         raise ConfigError("--sweep chooses num_envs itself. Give one or the other")
     if options.sweep:
         rows = [_in_new_process([*overrides, f"num_envs={count}"]) for count in SWEEP]
     else:
         with stdout_to_stderr():
-            rows = [timing.bench(new_run(overrides))]
+            rows = [api.benchmark(settings)]
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     if options.json:
         print(json.dumps(columns if options.sweep else rows[0]))

@@ -16,8 +16,8 @@ from scipy.spatial.transform import Rotation
 from amp_isaac.character.importer import conversion, edits, survey, writing
 from amp_isaac.character.kinematics import standing_height
 from amp_isaac.character.model import Character
-from amp_isaac.cli.outputs import new_output, refuse_to_replace
 from amp_isaac.errors import CharacterError, require
+from amp_isaac.files import new_output
 
 _log = logging.getLogger(__name__)
 
@@ -30,12 +30,12 @@ def new(options: Namespace) -> None:
     if sys.version_info < (3, 11):
         raise CharacterError("`character new` needs Python 3.11 or later. Its files load on 3.8")
     model = Path(os.path.expanduser(options.model))
-    path = new_output(options, (".yaml", ".yml"))
+    path = new_output(options.output, (".yaml", ".yml"), options.force)
     converted = writing.model_path(path)
     require(
         converted.resolve() != model.resolve(), "--output", path, "a name that spares the model"
     )
-    refuse_to_replace(converted, options)
+    new_output(converted, [converted.suffix], options.force)
     forward, up = _axis(options.forward or "x"), _axis(options.up)
     require(forward @ up == 0, "--forward", options.forward, "at a right angle to --up")
     upright = Rotation.from_matrix(np.stack([forward, np.cross(up, forward), up]))

@@ -11,10 +11,13 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
-from amp_isaac import __version__
+from amp_isaac.cli.overrides import parse_overrides
 from amp_isaac.cli.streams import stdout_to_stderr
+from amp_isaac.config.reading import read_request
+from amp_isaac.config.schema import Config
 from amp_isaac.errors import UserError, one_line
 from amp_isaac.isaac_import import import_isaac_gym
+from amp_isaac.version import __version__
 
 _PACKAGES = ("torch", "mujoco", "rl-games", "hydra-core")
 
@@ -33,11 +36,9 @@ def doctor(engine: str | None, rig: str | None, overrides: Sequence[str]) -> int
 
 def _check_contract(engine: str, overrides: Sequence[str]) -> int:
     """Each rig has its own process, since Isaac Gym allows one simulation in each."""
-    from amp_isaac.cli.compose import compose
     from amp_isaac.engines.contract import CHECKS
-    from amp_isaac.run.config import resolve
 
-    config, failed = resolve(compose(overrides)), False
+    config, failed = _config(overrides), False
     for rig in CHECKS:
         print(
             f"The contract on {config.engine.name} ({config.sim_device}), in the {rig} scene:",
@@ -55,15 +56,14 @@ def _check_contract(engine: str, overrides: Sequence[str]) -> int:
 def _check_rig(name: str, overrides: Sequence[str]) -> int:
     import torch
 
-    from amp_isaac.cli.compose import compose
     from amp_isaac.engines import engine_class
     from amp_isaac.engines.contract import CHECKS
     from amp_isaac.engines.contract.rig import WORLDS, Rig
-    from amp_isaac.run.config import resolve
+    from amp_isaac.run.building import engine_settings
 
-    config = resolve(compose(overrides))
+    config = _config(overrides)
     with stdout_to_stderr():
-        rig = Rig(name, engine_class(config.engine.name), config.engine_settings(WORLDS))
+        rig = Rig(name, engine_class(config.engine.name), engine_settings(config, WORLDS))
 
     def passes(check: Callable[[Rig], None]) -> bool:
         torch.manual_seed(0)
@@ -71,6 +71,12 @@ def _check_rig(name: str, overrides: Sequence[str]) -> int:
 
     with closing(rig.engine):
         return int(not all([passes(check) for check in CHECKS[name]]))  # noqa: C419
+
+
+def _config(overrides: Sequence[str]) -> Config:
+    from amp_isaac.run.experiment import training_experiment
+
+    return training_experiment(read_request(parse_overrides(overrides))).config
 
 
 def _report(name: str, check: Callable[[], str | None], failure: str = "FAILED") -> bool:
@@ -89,16 +95,16 @@ def _packages() -> str:
 
 
 def _training(overrides: Sequence[str]) -> str:
-    from amp_isaac.cli.compose import compose
-    from amp_isaac.rlgames.plugin import make_agent
-    from amp_isaac.run.setup import Setup
+    from amp_isaac.run.experiment import training_experiment
+    from amp_isaac.run.trainer import make_trainer
 
     with stdout_to_stderr():
-        setup = Setup(compose(overrides))
-        config, env = setup.config, setup.environment(4)
-        with closing(env.engine):
-            agent = make_agent(env, setup.reference(config.rl_device), config.train, 0, 1)
-            if agent.iterate(0)["episode/broken_worlds"]:
+        # Compiling would take minutes, and a failure to compile does not stop training.
+        settings = {"num_envs": 4, "train.compile_features": False, **parse_overrides(overrides)}
+        experiment = training_experiment(read_request(settings))
+        config = experiment.config
+        with make_trainer(experiment) as trainer:
+            if trainer.iterate()["episode/broken_worlds"]:
                 raise UserError(f"the simulation diverged on {config.engine.name}")
     return f"ran with {config.engine.name} on {config.sim_device}, learner on {config.rl_device}"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +13,11 @@ from amp_isaac.cli.arguments import parser
 from amp_isaac.cli.streams import stdout_to_stderr
 from amp_isaac.errors import UserError, one_line
 from amp_isaac.isaac_import import import_isaac_gym
+
+# How torch on the CPU, CUDA and Warp each say that an allocation has failed.
+_OUT_OF_MEMORY = re.compile(
+    "can't allocate memory|not enough memory|out of memory|Failed to allocate"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,14 +44,14 @@ def main(argv: Sequence[str] | None = None) -> int:
                 raise UserError(f"cannot read {overrides[0]!r}. --help lists the options")
             module = importlib.import_module(f"amp_isaac.cli.{options.command}")
             return getattr(module, options.run)(options) or 0
-        from amp_isaac.cli import commands  # slow, so not before --help
+        from amp_isaac.cli import commands
 
         return getattr(commands, options.run)(options, overrides) or 0
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "memory" not in str(error):
+        if isinstance(error, RuntimeError) and not _OUT_OF_MEMORY.search(str(error)):
             raise
         print(f"error: out of memory; lower num_envs ({one_line(error)})", file=sys.stderr)
         return 1

@@ -9,23 +9,22 @@ from contextlib import closing, suppress
 from itertools import cycle
 
 from amp_isaac.character.model import Character, load_character
-from amp_isaac.cli.outputs import new_output
 from amp_isaac.errors import ClipError
+from amp_isaac.files import new_output
 from amp_isaac.mocap.audit.faults import LIMITS, find_faults
-from amp_isaac.mocap.formats import bvh, native
+from amp_isaac.mocap.formats.writers import WRITERS
 from amp_isaac.mocap.load import find_entries, load_entry, mirrored
 from amp_isaac.mocap.options import ClipOptions
 from amp_isaac.mocap.sets import Entry
 from amp_isaac.viewing import comparison, live, video
 
 _log = logging.getLogger(__name__)
-WRITERS = {".npz": native.write, ".bvh": bvh.write}
 _FOOT_FAULTS = {"sinking_m", "skating_mps"}  # those that pinning the feet repairs
 
 
 def convert(options: Namespace) -> None:
     """Run `motion import`: retarget and repair one file, and write the clip."""
-    path = new_output(options, WRITERS)
+    path = new_output(options.output, WRITERS, options.force)
     character = load_character(options.character)
     entry = _entry_of(options, character, options.mirror)
     # Training takes the written clip as finished, so this is the place to finish a recording.
@@ -71,18 +70,18 @@ def check(options: Namespace) -> None:
 
 def view(options: Namespace) -> None:
     """Run `motion view`: show the clip that training uses beside its source's skeleton."""
-    path = options.output and new_output(options, video.ENCODINGS)
+    path = options.output and new_output(options.output, video.ENCODINGS, options.force)
     if path:
         video.check_rendering()
     character = load_character(options.character)
     imported, clip = load_entry(_entry_of(options, character), character, not options.no_ground)
     stage, frames = comparison.beside_source(clip, imported.fitted, character, options.seconds)
     if path:
-        video.write_frames(path, stage, frames)
+        video.write_frames(path, stage, frames, comparison.FPS)
         _log.info("Wrote %s", path)
         return
     with closing(live.open_stage(stage, options.browser)) as viewer, suppress(KeyboardInterrupt):
-        live.show(cycle(frames), viewer, options.seconds)
+        live.show(cycle(frames), viewer, options.seconds, comparison.FPS)
 
 
 def _entry_of(options: Namespace, character: Character, mirror: bool = False) -> Entry:

@@ -17,25 +17,30 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig
 
 from amp_isaac import files
-from amp_isaac.cli.compose import TEXT_KEYS, compose, given
+from amp_isaac.cli.overrides import is_text, parse_overrides
+from amp_isaac.config.reading import read_request
 from amp_isaac.errors import ConfigError, one_line, require
-from amp_isaac.evaluation.metrics import headline, rank
-from amp_isaac.run.checkpoint import load_checkpoint
 from amp_isaac.run.folder import RunFolder
 
 _MAX_TRIALS = 1000
+# A trial that resumes leaves these out. They would be refused, or would undo what it has adapted.
+_FOR_THE_START = ("initial_weights=", "experiment=", "train.actor_learning_rate=")
 
 
 def multirun(overrides: Sequence[str]) -> int:
-    """Every trial's settings are checked before the first starts. Returns 1 if any failed."""
+    """Check every trial's settings, and then run the trials. Returns 1 if any failed."""
     for_hydra = [o for o in overrides if o.lstrip("+~").startswith(("hydra.", "hydra/"))]
     trials = _expand([o for o in overrides if o not in for_hydra])
-    configs = [compose(trial) for trial in trials]
-    if any(config.checkpoint or config.test for config in configs):
-        raise ConfigError(
-            "a multirun starts new runs. To start them from one, use initial_weights="
-        )
-    name = Path(given(trials[0], "experiment") or "sweep").name
+    requests = [read_request(parse_overrides(trial)) for trial in trials]
+    from amp_isaac.run.experiment import check_request  # Only now is torch imported.
+
+    for request in requests:
+        if request.chosen.get("checkpoint") or request.chosen.get("test"):
+            raise ConfigError(
+                "a multirun starts new runs. To start them from one, use initial_weights="
+            )
+        check_request(request)
+    name = Path(requests[0].chosen.get("experiment") or "sweep").name
     sweep = files.unused_folder(Path("multirun", f"{name}_{time.strftime('%Y%m%d-%H%M%S')}"))
     names = [f"{sweep.name}-{number}" for number in range(len(trials))]
 
@@ -59,7 +64,7 @@ def multirun(overrides: Sequence[str]) -> int:
 
 
 def _expand(overrides: Sequence[str]) -> list[list[str]]:
-    """Each combination of the values, written as for a single run."""
+    """Return each combination of the values, written as for a single run."""
     parser = OverridesParser.create()
     try:
         parsed, count = parser.parse_overrides(list(overrides)), 1
@@ -75,24 +80,24 @@ def _expand(overrides: Sequence[str]) -> list[list[str]]:
     def plain(text: str) -> str:
         override = parser.parse_override(text)
         value = override._value
-        quoted = override.key_or_group in TEXT_KEYS and isinstance(value, QuotedString)
+        quoted = is_text(override.key_or_group) and isinstance(value, QuotedString)
         return f"{override.key_or_group}={override.value()}" if quoted else text
 
     return [[plain(text) for text in trial] for trial in trials]
 
 
 def _latest(name: str) -> RunFolder | None:
-    """A trial that was killed before it saved starts again in `name_2`."""
+    """Find a trial's folder. One that was killed before it saved starts again in `name_2`."""
     runs = Path("runs").iterdir() if Path("runs").is_dir() else iter([])
     saved = [RunFolder(p) for p in runs if p.name == name or p.name.startswith(f"{name}_")]
     return next((folder for folder in saved if folder.last.exists()), None)
 
 
 def _train(overrides: Sequence[str], name: str) -> int:
-    """A trial that SLURM has put back in its queue resumes."""
+    """Run a trial in its own process. One that SLURM has put back in its queue resumes."""
     arguments = [*overrides, f"experiment={name}"]
     if folder := _latest(name):
-        kept = [o for o in overrides if not o.startswith(("initial_weights=", "experiment="))]
+        kept = [o for o in overrides if not o.lstrip("+").startswith(_FOR_THE_START)]
         arguments = [*kept, f"checkpoint={folder.last}"]
     command = [sys.executable, "-m", "amp_isaac", "train", "--headless", *arguments]
     trial = subprocess.Popen(command)
@@ -104,13 +109,17 @@ def _train(overrides: Sequence[str], name: str) -> int:
 
 
 def _print_ranking(trials: list[list[str]], names: list[str], done: list[bool]) -> None:
+    from amp_isaac.evaluation.metrics import headline, score
+    from amp_isaac.run.checkpoint import load_checkpoint
+
     lines = []
     for trial, name, finished in zip(trials, names, done):
         own = " ".join(o for o in trial if not all(o in other for other in trials))
         folder = _latest(name)
-        if finished and folder:
-            metrics = (load_checkpoint(folder.best).training or {})["metrics"]
-            lines.append((-rank(metrics), f"{folder.path}  {own}: {headline(metrics)}"))
+        evaluation = load_checkpoint(folder.best).evaluation if finished and folder else None
+        if folder and evaluation:
+            metrics = evaluation.metrics
+            lines.append((-score(metrics), f"{folder.path}  {own}: {headline(metrics)}"))
         else:
             lines.append((float("inf"), f"FAILED {name}  {own}"))
     print("Trials, best first:", *(line for _, line in sorted(lines)), sep="\n")

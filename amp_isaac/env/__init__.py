@@ -1,1 +1,1 @@
-"""The one environment class, its features and its start states."""
+"""The environment, with its features, its start states and its reward and observation terms."""

@@ -1,4 +1,4 @@
-"""Pushes and late actions. They go through the engine contract, so every engine has them."""
+"""The parts of domain randomisation that act in every step: pushes and action delay."""
 
 from __future__ import annotations
 
@@ -9,33 +9,40 @@ import torch
 from torch import Tensor
 
 from amp_isaac.engines.base import Engine
+from amp_isaac.saved import Saved
 from amp_isaac.tasks import TaskContext
-from amp_isaac.world.scene import CONTROL_PERIOD
+from amp_isaac.world.randomisation import variation
 
 
-class Disturbances:
+class Disturbances(Saved):
+    """Pushes the character and delays its actions, in the same way on every engine."""
+
+    saved = ("_sent", "_countdown")
+
     def __init__(self, engine: Engine, context: TaskContext) -> None:
-        self._engine, self._context = engine, context
+        self._engine = engine
+        self._context = context
         self._settings = settings = engine.scene.randomisation
-        steps = math.ceil((settings.action_delay or [0])[-1] / CONTROL_PERIOD)
-        late = settings.variation(context.num_envs).delay[:, None] / CONTROL_PERIOD
+        steps = math.ceil((settings.action_delay or [0])[-1] / context.control_period)
+        late = variation(settings, context.num_envs).delay[:, None] / context.control_period
         # The share of a control period for which each of the last targets is the one in force.
         shares = (1 - (torch.arange(steps + 1) - late).abs()).clamp(min=0)
         self._shares = shares.to(context.device).T[..., None]
+        # The last targets [steps, envs, joints], newest first.
         self._sent = context.zeros(len(context.character.joint_names)).expand(steps, -1, -1)
-        self._countdown = context.zeros()
+        self._countdown = context.zeros()  # seconds to the next push
 
-    def reset(self, mask: Tensor, seconds: float) -> None:
-        """Every episode that lasts its `seconds` is pushed, however short they are."""
+    def reset(self, mask: Tensor) -> None:
+        """Time the first push so that it falls within the episode, however short that is."""
         if len(self._sent):
             held = self._engine.state.coordinates.joint_pos
             self._sent = torch.where(mask[:, None], held, self._sent)
         if self._settings.push_speed:
-            first = self._context.uniform(0, min(seconds, self._settings.push_seconds))
-            self._countdown = torch.where(mask, first, self._countdown)
+            latest = min(self._context.episode_seconds, self._settings.push_seconds)
+            self._countdown = torch.where(mask, self._context.uniform(0, latest), self._countdown)
 
     def delayed(self, joint_targets: Tensor) -> Tensor:
-        """The mean target over the next control period."""
+        """Send new targets, and return the mean of those in force over the next control period."""
         if not len(self._sent):
             return joint_targets
         sent = torch.cat([joint_targets[None], self._sent])
@@ -43,10 +50,13 @@ class Disturbances:
         return (self._shares * sent).sum(0)
 
     def push(self) -> None:
-        most, uniform = self._settings.push_speed, self._context.uniform
+        """Add a random horizontal velocity to each root whose push is due."""
+        most, context = self._settings.push_speed, self._context
         if not most:
             return
         due, now = self._countdown <= 0, self._engine.state.coordinates
-        self._countdown = self._countdown + due * self._settings.push_seconds - CONTROL_PERIOD
-        kick = torch.stack([uniform(-most, most), uniform(-most, most), self._context.zeros()], -1)
-        self._engine.set_state(due, replace(now, root_vel=now.root_vel + kick))
+        self._countdown = (
+            self._countdown + due * self._settings.push_seconds - context.control_period
+        )
+        kick = [context.uniform(-most, most), context.uniform(-most, most), context.zeros()]
+        self._engine.set_state(due, replace(now, root_vel=now.root_vel + torch.stack(kick, -1)))

@@ -1,228 +1,318 @@
-"""The environment: any engine, any task, and episodes that start from the clips."""
+"""The environment: a batch of episodes of any task, on any engine."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from amp_isaac.config.names import builtin_rewards
+from amp_isaac.config.schema import Config
 from amp_isaac.engines.base import Engine
+from amp_isaac.env import rewards
+from amp_isaac.env.aid import EpisodeAid
 from amp_isaac.env.disturbances import Disturbances
-from amp_isaac.env.features import ROOT_HEIGHT, features
-from amp_isaac.env.follower import Follower
+from amp_isaac.env.features import ROOT_HEIGHT, compiled_features, features
+from amp_isaac.env.observer import Observer
 from amp_isaac.env.reference import Reference
-from amp_isaac.env.senses import Senses
+from amp_isaac.env.step import Step, Term, check_shape
 from amp_isaac.env.style_switch import StyleSwitch
-from amp_isaac.errors import ConfigError
+from amp_isaac.errors import UserError, require
 from amp_isaac.motion.styles import style_names
+from amp_isaac.saved import Saved
 from amp_isaac.tasks import TaskContext, make_task
-from amp_isaac.world.scene import CONTROL_HZ
+from amp_isaac.user_code import import_dotted
+from amp_isaac.world.randomisation import variation
 
-_RETRY_STEPS = 2 * CONTROL_HZ  # a later fall is not the fault of the start
-_ABSURD = 1e4  # a feature this large is on its way to infinity, and would ruin a normaliser
-_EPISODE_TENSORS = ("start_rows", "_window", "_age")
+_ABSURD = 1e4  # A feature this large is on its way to infinity, and would ruin a normaliser.
 
 
 @dataclass(frozen=True)
 class Transition:
-    """What one step led to, before any restart."""
+    """What one step led to, before any reset."""
 
-    observation: Tensor  # [envs, observations]
-    window: Tensor  # [envs, window, features], oldest first
-    style: Tensor  # [envs]: the one that was asked for
+    observation: Tensor  # [envs, inputs]: the actor's
+    privileged: Tensor  # [envs, any]: what only the critic sees
+    window: Tensor  # [envs, window, features]: what the discriminator sees, oldest first
+    style: Tensor  # [envs]: the index of the style that was asked for
     task_reward: Tensor  # [envs]
-    follow_reward: Tensor  # [envs]: zero without a follower
-    followed: Tensor  # [envs]: the library's row that it has got to
+    rewards: dict[str, Tensor]  # [envs] for each term of the setting `rewards`, before weighting
     failed: Tensor  # [envs], bool: the episode has no future
     timed_out: Tensor  # [envs], bool: the episode was cut short without failing
-    broken: Tensor  # [envs], bool: it failed because the simulation did
+    broken: Tensor  # [envs], bool: it failed because the simulation diverged
+    aids: dict[str, Tensor]  # [envs] for each thing that a training aid records
 
     @property
     def done(self) -> Tensor:
         return self.failed | self.timed_out
 
 
-class Environment:
-    """Actions are PD targets in radians. Nothing in a step reads a value back from the device."""
+class Environment(Saved):
+    """A vectorised environment whose actions are PD targets in radians.
+
+    Episodes use reference state initialisation: each starts in a random state of the clips. One
+    fails when a body touches the ground that may not. No step reads a value back from the device.
+
+    Args:
+        engine: The simulator, which also sets the number of environments and the control rate.
+        reference: The clips, on the engine's device.
+        config: The task, the reward and observation terms, `ground_bodies` and `empty_styles`.
+        episode_seconds: The time limit of an episode.
+        seed: The seed of the start states, the goals and the noise.
+        training: Whether the task draws its goals as for training, or as for evaluation.
+
+    Attributes:
+        inputs: The name of each column of an observation.
+        observation: What the actor is to act on now, [envs, inputs].
+        privileged: What only the critic sees now, [envs, any].
+        start_rows: The rows of the library [envs, window] that each episode began with.
+    """
+
+    saved = ("start_rows", "observation", "privileged", "_window", "_age", "_action")
 
     def __init__(
         self,
         engine: Engine,
         reference: Reference,
-        task: Mapping[str, Any],
+        config: Config,
         episode_seconds: float,
         seed: int,
-        ground_bodies: Sequence[str] | None = None,
-        empty_styles: Sequence[str] = (),
-        onboard: bool = False,
-        retry_chance: float = 0.0,
         training: bool = False,
-        follows: bool = False,
     ) -> None:
-        """Without `ground_bodies`, the feet may touch the ground, and whatever does in a clip.
-
-        With `retry_chance`, an episode that fails soon starts from the same state again. Such
-        episodes are short, so a clip's hard moments would otherwise get few samples.
-        """
-        self.retry_chance = retry_chance
-        self.ends_falls_early = False  # before the body lands, which takes some 20 steps more
-        self.ends_strays = False  # from the clip that is followed
-        self.engine, self.reference = engine, reference
-        self.num_envs, self.device = engine.settings.num_envs, engine.settings.device
-        self.character = character = engine.scene.character.to(self.device)
-        self.terrain = engine.scene.terrain and engine.scene.terrain.to(self.device)
-        self.episode_steps = max(1, round(episode_seconds * CONTROL_HZ))
-        self.generator = torch.Generator(self.device).manual_seed(seed)
-        library, start = reference.library, torch.zeros(self.num_envs, device=self.device).long()
-        context = TaskContext(
-            character,
-            self.num_envs,
-            self.device,
-            self.generator,
-            library,
-            start,
-            training,
-            self.terrain,
+        self.engine = engine
+        self.reference = reference
+        self.num_envs = engine.settings.num_envs
+        self.device = device = engine.settings.device
+        self.control_hz = engine.settings.control_hz
+        self.episode_steps = max(1, round(episode_seconds * self.control_hz))
+        self.character = character = engine.scene.character.to(device)
+        self.terrain = engine.scene.terrain and engine.scene.terrain.to(device)
+        self.generator = torch.Generator(device).manual_seed(seed)
+        self._context = context = TaskContext(
+            character=character,
+            num_envs=self.num_envs,
+            device=device,
+            generator=self.generator,
+            library=reference.library,
+            start_row=torch.zeros(self.num_envs, dtype=torch.long, device=device),
+            control_period=1 / self.control_hz,
+            episode_seconds=self.episode_steps / self.control_hz,
+            training=training,
+            terrain=self.terrain,
         )
-        self.task, self._context = make_task(task, context), context
-        self.styles = StyleSwitch(context, style_names(library.clips, empty_styles))
-        self.senses = Senses(context, engine.scene.randomisation, onboard)
+        self.task = make_task(config.task, context)
+        self.styles = StyleSwitch(
+            context, style_names(reference.library.clips, config.empty_styles)
+        )
         self._disturbances = Disturbances(engine, context)
-        self.follower = Follower(reference, start.clone()) if follows else None
-        of_clip = [self.styles.names.index(c.style) if c.style else 0 for c in library.clips]
-        self._style_of_row = start.new_tensor(of_clip)[library.clip_of_row]
+        self._reward_terms = {name: _reward_term(name) for name in config.rewards}
+        self._aids: list[EpisodeAid] = []
 
         allowed = character.roles.get("foot", []) + reference.ground_bodies
-        if ground_bodies is not None:
-            allowed = character.bodies(list(ground_bodies))
+        if config.ground_bodies is not None:
+            allowed = character.bodies(config.ground_bodies)
         self.ground_bodies = sorted(set(allowed))
         must_stay_up = [body not in allowed for body in range(len(character.body_names))]
-        self._must_stay_up = torch.tensor(must_stay_up, device=self.device)
-        self.features_of: Callable[..., Tensor] = features  # or the same, compiled
-        self._key_bodies = torch.tensor(character.key_bodies, dtype=torch.long, device=self.device)
+        self._must_stay_up = torch.tensor(must_stay_up, device=device)
+        self._key_bodies = torch.tensor(character.key_bodies, dtype=torch.long, device=device)
+        compiles = training and config.train.compile_features
+        self._features_of = compiled_features() if compiles else features
+        worlds = variation(engine.scene.randomisation, self.num_envs)
+        self._physics = torch.stack(worlds, -1).to(device)
 
-        # The library's rows [envs, window] that each episode began with.
         self.start_rows = reference.library.sample_windows(self.num_envs, self.generator)
         self._window = reference.features[self.start_rows]
-        self.window_shape = tuple(self._window.shape[1:])
-        self._age = torch.zeros(self.num_envs, dtype=torch.long, device=self.device)
-        self.observation_size = self.reset().shape[-1]
-        shape = tuple(self.task.reward(engine.state).shape)
-        if shape != (self.num_envs,):
-            raise ConfigError(f"task={task['name']}: its reward has the shape {shape}, not [envs]")
+        self._age = context.zeros().long()
+        self._action = context.zeros(len(character.joint_names))
+        self._everywhere = torch.ones_like(self._age, dtype=torch.bool)
+        first = self._start_episodes(self._everywhere, retry=~self._everywhere)
+        self._check_terms(first, config.task["name"])
+        self._observer = Observer(config, first, self.styles.names)
+        self.inputs = self._observer.inputs
+        self.privileged = self._observer.privileged(first)
+        self._observe_start(self._everywhere, first)
+
+    def add_aids(self, aids: Sequence[EpisodeAid]) -> None:
+        """Let training aids take part in the episodes, from the next `reset` on."""
+        self._aids += aids
+
+    def set_progress(self, progress: float) -> None:
+        """Tell the aids what share of the run, from 0 to 1, is done."""
+        for aid in self._aids:
+            aid.set_progress(progress)
+
+    def remove_time_limit(self) -> None:
+        self.episode_steps = sys.maxsize
 
     def reset(self) -> Tensor:
-        """Start every episode afresh, and return the observations."""
-        everywhere = torch.ones_like(self._age, dtype=torch.bool)
-        return self._restart(everywhere, retry=~everywhere)
+        """Start every episode afresh, and return the observations [envs, inputs]."""
+        step = self._start_episodes(self._everywhere, retry=~self._everywhere)
+        return self._observe_start(self._everywhere, step)
 
     def step(self, joint_targets: Tensor) -> tuple[Tensor, Transition]:
-        """Advance, restart the episodes that ended, and return the observations to act on."""
+        """Advance one control period, and reset the episodes that have ended.
+
+        Args:
+            joint_targets: PD targets [envs, joints] in radians, in the character's joint order.
+
+        Returns:
+            The observations to act on next, and what the step led to before any reset.
+        """
         transition = self.advance(joint_targets)
-        draws = torch.rand(self.num_envs, generator=self.generator, device=self.device)
-        fell_soon = transition.failed & ~transition.broken & (self._age <= _RETRY_STEPS)
-        retry = fell_soon & (draws < self.retry_chance)
-        return self._restart(transition.done, retry), transition
+        done, fell = transition.done, transition.failed & ~transition.broken
+        retry = _any(~self._everywhere, *(aid.retries(fell, self._age) for aid in self._aids))
+        return self._observe_start(done, self._start_episodes(done, retry)), transition
 
     def advance(self, joint_targets: Tensor) -> Transition:
-        self.senses.last_targets = joint_targets
+        """Advance one control period, and reset nothing."""
+        joint_targets = torch.as_tensor(joint_targets)
+        if joint_targets.shape != self._action.shape:
+            raise UserError(
+                f"the joint targets have the shape {list(joint_targets.shape)}, and this "
+                f"environment takes {list(self._action.shape)}: [envs, joints]"
+            )
+        state, previous_action = self.engine.state, self._action
+        previous_body_pos = state.body_pos.clone()
+        self._action = joint_targets.detach().to(self._action, copy=True)
         self._disturbances.push()
-        self.engine.step(self._disturbances.delayed(joint_targets))
-        state, latest = self.engine.state, self._features()
+        self.engine.step(self._disturbances.delayed(self._action))
+        latest = self._features()
         broken = state.broken | ~(latest.abs().amax(-1) < _ABSURD)
         latest = torch.where(broken[:, None], self._window[:, -1], latest)
         self._window = torch.cat([self._window[:, 1:], latest[:, None]], 1)
         self._age += 1
 
-        reward = self.task.reward(state).masked_fill(broken, 0)
+        task_reward = self.task.reward(state).float().masked_fill(broken, 0)
         self.task.advance(state)
         style = self.styles.style
         self.styles.advance()
-        failed = broken | ((state.ground_force > 0) & self._must_stay_up).any(-1)
-        forbidden = self.task.failed(state)
-        if forbidden is not None:
-            failed |= forbidden
-        if self.ends_falls_early:
-            failed |= self.reference.is_falling(latest)
-        kept_up, row = torch.zeros_like(reward), self._context.start_row
-        if self.follower:
-            kept_up, strayed = self.follower.advance(latest)
-            failed, row = failed | (strayed & self.ends_strays), self.follower.row
-        finished = self.task.finished(state)
-        timed_out = self._age >= self.episode_steps
-        timed_out = (timed_out if finished is None else timed_out | finished) & ~failed
-        observation = self._observe().masked_fill(broken[:, None], 0)
+        fell = ((state.ground_force > 0) & self._must_stay_up).any(-1)
+        failed = _any(broken | fell, self.task.failed(state))
+        timed_out = _any(self._age >= self.episode_steps, self.task.finished(state))
+
+        step = self._step(previous_action, previous_body_pos)
+        recorded = {name: x for aid in self._aids for name, x in aid.advance(step).items()}
+        failed = _any(failed, *(aid.failed(step) for aid in self._aids))
+        self._observer.advance(step)
+        self.observation = self._observer.observation(step).masked_fill_(broken[:, None], 0)
+        self.privileged = self._observer.privileged(step).masked_fill_(broken[:, None], 0)
+        terms = {n: f(step).float().masked_fill(broken, 0) for n, f in self._reward_terms.items()}
         return Transition(
-            observation, self._window, style, reward, kept_up, row, failed, timed_out, broken
+            observation=self.observation,
+            privileged=self.privileged,
+            window=self._window,
+            style=style,
+            task_reward=task_reward,
+            rewards=terms,
+            failed=failed,
+            timed_out=timed_out & ~failed,
+            broken=broken,
+            aids=recorded,
         )
 
-    def snapshot(self) -> dict[str, Tensor]:
-        """All that later steps depend on. Of the task, that is its tensor attributes."""
-        goals = {key: getattr(owner, name) for key, owner, name in self._tensors_of_parts()}
-        own = {name: getattr(self, name) for name in _EPISODE_TENSORS}
+    def close(self) -> None:
+        """Release the simulator."""
+        self.engine.close()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return all that later steps depend on."""
         return {
-            **own,
-            **goals,
+            **super().state_dict(),
+            **{name: part.state_dict() for name, part in self._parts().items()},
             "engine": self.engine.snapshot(),
             "random": self.generator.get_state(),
         }
 
-    def restore(self, snapshot: Mapping[str, Tensor]) -> None:
-        self.engine.restore(snapshot["engine"].to(self.device))
-        self.generator.set_state(snapshot["random"])
-        for name in _EPISODE_TENSORS:
-            setattr(self, name, snapshot[name].to(self.device))
-        for key, owner, name in self._tensors_of_parts():
-            setattr(owner, name, snapshot[key].to(getattr(owner, name).device))
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        for name, part in self._parts().items():
+            part.load_state_dict(state.get(name, {}))
+        self.engine.restore(state["engine"].to(self.device))
+        self.generator.set_state(state["random"])
 
-    def _tensors_of_parts(self) -> list[tuple[str, object, str]]:
-        """The key, the owner and the name of each."""
-        owners = {
+    def _parts(self) -> dict[str, Saved]:
+        return {
             "task": self.task,
             "styles": self.styles,
-            "senses": self.senses,
+            "observer": self._observer,
             "disturbances": self._disturbances,
-            "follower": self.follower,
+            **{aid.name: aid for aid in self._aids},
         }
-        return [
-            (f"{label}.{name}", owner, name)
-            for label, owner in owners.items()
-            for name, value in (vars(owner) if owner else {}).items()
-            if isinstance(value, Tensor)
-        ]
 
-    def _restart(self, mask: Tensor, retry: Tensor) -> Tensor:
+    def _start_episodes(self, mask: Tensor, retry: Tensor) -> Step:
         """Put the environments in `mask` into a state of a clip, with that clip as their past."""
+        state = self.engine.state
         drawn = self.reference.library.sample_windows(self.num_envs, self.generator)
         rows = self.start_rows = torch.where((mask & ~retry)[:, None], drawn, self.start_rows)
-        start = self.reference.start_states(rows[:, -1])
-        self._context.start_row.copy_(rows[:, -1])
+        start_row = self._context.start_row.copy_(rows[:, -1])
+        start = self.reference.start_states(start_row)
         props = self.task.arrange(mask, start)
         self.engine.set_state(mask, start, props)
         window = torch.cat([self.reference.features_at(rows[:, :-1]), self._features()[:, None]], 1)
         self._window = torch.where(mask[:, None, None], window, self._window)
+        self._action = torch.where(mask[:, None], state.coordinates.joint_pos, self._action)
         self._age.masked_fill_(mask, 0)
-        self.task.reset(mask, self.engine.state)
-        self.senses.reset(mask, self.engine.state.coordinates.joint_pos)
-        self._disturbances.reset(mask, self.episode_steps / CONTROL_HZ)
-        if self.follower:
-            self.follower.reset(mask, rows[:, -1])
-        self.styles.reset(mask, self._style_of_row[rows[:, -1]])
-        return self._observe()
+        self.task.reset(mask, state)
+        self._disturbances.reset(mask)
+        self.styles.reset(mask, self.reference.style_of_row[start_row])
+        for aid in self._aids:
+            aid.reset(mask, start_row)
+        return self._step(self._action, state.body_pos)
+
+    def _observe_start(self, mask: Tensor, step: Step) -> Tensor:
+        self._observer.reset(mask, step)
+        self.observation = self._observer.observation(step)
+        self.privileged = torch.where(
+            mask[:, None], self._observer.privileged(step), self.privileged
+        )
+        return self.observation
+
+    def _step(self, previous_action: Tensor, previous_body_pos: Tensor) -> Step:
+        return Step(
+            character=self.character,
+            task=self.task,
+            seconds=self._context.control_period,
+            state=self.engine.state,
+            previous_body_pos=previous_body_pos,
+            features=self._window[:, -1],
+            previous_features=self._window[:, -2],
+            action=self._action,
+            previous_action=previous_action,
+            goal=self.task.observe(self.engine.state),
+            style=self.styles.style,
+            physics=self._physics,
+        )
 
     def _features(self) -> Tensor:
-        c, ends = (
-            self.engine.state.coordinates,
-            self.engine.state.body_pos.index_select(1, self._key_bodies),
-        )
-        described = self.features_of(c, ends)
+        state = self.engine.state
+        key_body_pos = state.body_pos.index_select(1, self._key_bodies)
+        latest = self._features_of(state.coordinates, key_body_pos)
         if self.terrain:
-            described[:, ROOT_HEIGHT] -= self.terrain.level(c.root_pos)
-        return described
+            latest[:, ROOT_HEIGHT] -= self.terrain.level(state.coordinates.root_pos)
+        return latest
 
-    def _observe(self) -> Tensor:
-        goal = self.task.observe(self.engine.state)
-        return self.senses.observe(self._window[:, -1], goal, self.styles.observe())
+    def _check_terms(self, step: Step, task: str) -> None:
+        """Try the task and each reward term once, so that a wrong shape is refused at the start."""
+        check_shape(f"task={task}: its goal", step.goal, self.num_envs, dimensions=2)
+        reward = self.task.reward(step.state)
+        check_shape(f"task={task}: its reward", reward, self.num_envs, dimensions=1)
+        for name, term in self._reward_terms.items():
+            check_shape(f"rewards.{name}", term(step), self.num_envs, dimensions=1)
+
+
+def _reward_term(name: str) -> Term:
+    is_builtin = name in builtin_rewards()
+    term: Term = getattr(rewards, name) if is_builtin else import_dotted("rewards", name)
+    require(callable(term), "rewards", name, "the dotted path of a function")
+    return term
+
+
+def _any(mask: Tensor, *others: Tensor | None) -> Tensor:
+    """Return the union of masks, leaving out each None."""
+    for other in others:
+        mask = mask if other is None else mask | other
+    return mask

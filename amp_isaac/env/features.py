@@ -16,13 +16,19 @@ from amp_isaac import rotations
 from amp_isaac.character.model import Character
 from amp_isaac.state import Coordinates
 
-# Where these are among the features. The second is -1 for an upright root.
-ROOT_HEIGHT, GRAVITY_UP = 0, 3
-ROOT_TILT, ROOT_VELOCITY, ROOT_SPIN = slice(1, 4), slice(4, 7), slice(7, 10)
+# The root's columns among the features.
+ROOT_HEIGHT = 0
+ROOT_TILT = slice(1, 4)  # the direction of gravity
+GRAVITY_UP = 3  # -1 for an upright root
+ROOT_VELOCITY = slice(4, 7)
+ROOT_SPIN = slice(7, 10)  # the angular velocity
 
 
 def features(coordinates: Coordinates, key_body_pos: Tensor) -> Tensor:
-    """[..., features], given the world positions [..., key bodies, 3] of hands and feet."""
+    """Return the features [..., features] of states.
+
+    `key_body_pos` [..., key bodies, 3] holds the world positions of the hands and feet.
+    """
     c = coordinates
     axes = rotations.to_matrix(c.root_quat)
     vectors = [c.root_vel.unsqueeze(-2), c.root_ang_vel.unsqueeze(-2)]
@@ -32,7 +38,7 @@ def features(coordinates: Coordinates, key_body_pos: Tensor) -> Tensor:
 
 
 def compiled_features() -> Callable[[Coordinates, Tensor], Tensor]:
-    """`features` with its kernels fused. Where no compiler works, torch warns and runs it as is."""
+    """Return `features` with fused kernels. If no compiler works, torch warns and runs it as is."""
     import torch._dynamo  # slow to import
 
     torch._dynamo.config.suppress_errors = True
@@ -40,25 +46,35 @@ def compiled_features() -> Callable[[Coordinates, Tensor], Tensor]:
 
 
 def joint_features(described: Tensor, joints: int) -> tuple[Tensor, Tensor]:
-    """The joints' angles and velocities [..., joints] among features."""
+    """Return the joint angles and the joint velocities [..., joints] among the features."""
     return described[..., -2 * joints : -joints], described[..., -joints:]
 
 
 @dataclass(frozen=True)
 class Feature:
+    """The description of one column of the features, or of an observation."""
+
     name: str
     unit: str
-    joint: int | None = None
+    joint: int | None = None  # the joint's index, for its angle and its velocity
+    body: int | None = None  # the body's index, for the position of a hand or a foot
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} [{self.unit}]" if self.unit else self.name
 
 
 def described_features(character: Character) -> list[Feature]:
-    """In the order of `features`."""
-    vectors = {"gravity direction": "", "root velocity": "m/s", "root angular velocity": "rad/s"}
-    keys = [(f"{character.body_names[body]} position", "m") for body in character.key_bodies]
-    described = [Feature("root height", "m")]
-    for vector, unit in (*vectors.items(), *keys):
+    """Describe each column that `features` gives, in order."""
+
+    def vector(name: str, unit: str, body: int | None = None) -> list[Feature]:
         axes = ("roll", "pitch", "yaw") if unit == "rad/s" else ("forward", "left", "up")
-        described += [Feature(f"{vector} ({axis})".replace("_", " "), unit) for axis in axes]
+        return [Feature(f"{name} ({axis})".replace("_", " "), unit, body=body) for axis in axes]
+
+    described = [Feature("root height", "m"), *vector("gravity direction", "")]
+    described += vector("root velocity", "m/s") + vector("root angular velocity", "rad/s")
+    for body in character.key_bodies:
+        described += vector(f"{character.body_names[body]} position", "m", body)
     for kind, unit in (("angle", "rad"), ("velocity", "rad/s")):
         for joint, name in enumerate(character.joint_names):
             described.append(Feature(f"{name} {kind}".replace("_", " "), unit, joint))
@@ -66,10 +82,15 @@ def described_features(character: Character) -> list[Feature]:
 
 
 def columns_of(character: Character, joints: list[int], has_root: bool) -> list[int]:
-    """The features of a part of the body. A hand or a foot goes with the last joint before it."""
-    owners: list[int | None] = [None] * ROOT_SPIN.stop
-    for body in character.key_bodies:
-        path = [joint for up in character.path_to(body) for joint in character.joints_of(up)]
-        owners += [path[-1] if path else None] * 3
-    owners += 2 * list(range(len(character.joint_names)))
-    return [i for i, owner in enumerate(owners) if (has_root if owner is None else owner in joints)]
+    """Return the columns of the features that belong to a part of the body.
+
+    A hand or a foot belongs to the last joint before it.
+    """
+
+    def belongs(feature: Feature) -> bool:
+        owner = feature.joint
+        for body in [] if feature.body is None else character.path_to(feature.body):
+            owner = max(character.joints_of(body), default=owner)
+        return has_root if owner is None else owner in joints
+
+    return [i for i, feature in enumerate(described_features(character)) if belongs(feature)]

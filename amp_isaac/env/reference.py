@@ -10,28 +10,41 @@ from torch.nn.functional import embedding
 
 from amp_isaac.character.kinematics import ball_bottoms, body_poses
 from amp_isaac.character.model import Character
-from amp_isaac.env.features import GRAVITY_UP, ROOT_HEIGHT, features
+from amp_isaac.env.features import features
 from amp_isaac.motion.clip import Clip
 from amp_isaac.motion.library import MotionLibrary
-from amp_isaac.motion.styles import groups_of
+from amp_isaac.motion.styles import groups_of, style_names
 from amp_isaac.state import Coordinates
 
 _CHUNK = 16384  # rows at a time, which bounds the memory that long clips need
 _TOUCH_HEIGHT = 0.02  # metres
 _FLOOR_WORK_HEIGHT = 0.1
-# A character is falling once its root is this much lower, or leans this much more, than any clip's.
-_FALLING_HEIGHT_SHARE, _FALLING_LEAN = 0.8, 0.6  # radians
 
 
 class Reference:
-    """Tables on one device, with a row for each of the library's."""
+    """The reference motion on one device, as tables with a row for each of the library's.
+
+    Attributes:
+        groups: The clips of each prior.
+        features: [rows, features].
+        style_of_row: [rows], the index of each row's style.
+        ground_bodies: The bodies that some clip puts on the ground.
+    """
 
     def __init__(
-        self, clips: Sequence[Clip], character: Character, window: int, device: torch.device
+        self,
+        clips: Sequence[Clip],
+        character: Character,
+        window: int,
+        control_hz: int,
+        device: torch.device,
     ) -> None:
         self.groups = groups_of(clips, character)
-        self.library = MotionLibrary(clips, window, device)
-        self._choices = [self.library.among(group.clips) for group in self.groups]
+        self.library = MotionLibrary(clips, window, control_hz, device)
+        self._distributions = [self.library.distribution(group.clips) for group in self.groups]
+        names, clip_of_row = style_names(clips), self.library.clip_of_row
+        styles = [names.index(clip.style) if clip.style else 0 for clip in clips]
+        self.style_of_row = clip_of_row.new_tensor(styles)[clip_of_row]
         self.character = character = character.to(device)
         described, lifts, lowest = [], [], []
         for rows in self.library.states.split(_CHUNK):
@@ -41,29 +54,22 @@ class Reference:
             heights = ball_bottoms(character, pos, quat)[..., 2]
             lifts.append((-heights.amin(-1, keepdim=True)).clamp(min=0))
             lowest.append(torch.stack([heights + lifts[-1], heights]).amin(1))
-        self.features = torch.cat(described)  # [rows, features]
+        self.features = torch.cat(described)
         self._lift, self._joint_range = torch.cat(lifts), character.joint_range
         self.ground_bodies = _ground_bodies(character, *torch.stack(lowest).amin(0))
-        self._lowest = _FALLING_HEIGHT_SHARE * self.features[:, ROOT_HEIGHT].min()
-        lean = (-self.features[:, GRAVITY_UP].max()).clamp(-1, 1).acos() + _FALLING_LEAN
-        self._steepest = torch.where(lean < torch.pi, -lean.cos(), torch.inf)
-
-    def is_falling(self, described: Tensor) -> Tensor:
-        """[...], for features [..., features]."""
-        too_low = described[..., ROOT_HEIGHT] < self._lowest
-        return too_low | (described[..., GRAVITY_UP] > self._steepest)
 
     def sample_windows(
         self, count: int, group: int = 0, generator: torch.Generator | None = None
     ) -> Tensor:
-        """[count, window, features]."""
-        return self.features_at(self.library.sample_windows(count, generator, self._choices[group]))
+        """Draw windows [count, window, features] from the clips of a group."""
+        rows = self.library.sample_windows(count, generator, self._distributions[group])
+        return self.features_at(rows)
 
     def features_at(self, rows: Tensor) -> Tensor:
         return embedding(rows, self.features)  # quicker than indexing
 
     def start_states(self, rows: Tensor) -> Coordinates:
-        """The states of `rows`: over the origin, within the joint ranges and out of the ground."""
+        """Return the states of `rows`: over the origin, within joint ranges, above ground."""
         start = Coordinates.unpack(self.library.states.index_select(0, rows))
         start.root_pos[:, :2].zero_()
         start.root_pos[:, 2:].add_(self._lift[rows])
@@ -71,7 +77,7 @@ class Reference:
         return start
 
     def mean_pose(self) -> Tensor:
-        """Joint angles [joints], averaged over the clips' time."""
+        """Return the joint angles [joints], averaged over the clips' time."""
         return Coordinates.unpack(self.library.states).joint_pos.mean(0)
 
 

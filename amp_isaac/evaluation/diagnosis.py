@@ -39,8 +39,8 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
-class Stage:
-    """Where a run stands."""
+class RunStatus:
+    """How far a run has come, which decides whether a difference can still go away."""
 
     iteration: int
     progress: float
@@ -49,9 +49,12 @@ class Stage:
 
 
 def diagnose(
-    character: Character, reference: Reference, policy: Tensor, stage: Stage, group: int = 0
+    character: Character, reference: Reference, policy: Tensor, status: RunStatus, group: int = 0
 ) -> Diagnosis:
-    """`policy` is what the group's prior sees [samples, features] of its recent states."""
+    """Compare the policy with the clips of a group, feature by feature.
+
+    `policy` is what the group's prior sees [samples, features] of its recent states.
+    """
     columns = columns_of(
         character, reference.groups[group].joints, reference.groups[group].has_root
     )
@@ -74,10 +77,10 @@ def diagnose(
             low, high = character.joint_range[feature.joint].tolist()
             apart[index] |= not low - 0.1 <= clip[:, index].median() <= high + 0.1
     # Every episode starts in a pose of the clip, so one that is never seen cannot be held at all.
-    lasting = large & apart & ~is_speed & (stage.iteration >= _EARLIEST)
-    if stage.iteration >= _LATE_ITERATION and stage.progress >= _LATE_PROGRESS:
+    lasting = large & apart & ~is_speed & (status.iteration >= _EARLIEST)
+    if status.iteration >= _LATE_ITERATION and status.progress >= _LATE_PROGRESS:
         # With a goal or several clips, a policy is free to use only some of what they show.
-        free = stage.has_goal or len(reference.library.clips) > 1
+        free = status.has_goal or len(reference.library.clips) > 1
         lasting |= large & (apart | ((size >= _OVERLAP_FACTOR) & (not free)))
 
     order = sorted(
@@ -87,7 +90,7 @@ def diagnose(
     cause = None
     if lasting.any():
         culprits = [(described[i], wanted[:, i], shown[:, i]) for i in order if lasting[i]]
-        cause = _clip_fault(character, culprits) or _learning_fault(culprits[0][0], stage)
+        cause = _clip_fault(character, culprits) or _learning_fault(culprits[0][0], status)
     return Diagnosis(lines, cause)
 
 
@@ -120,15 +123,15 @@ def _clip_fault(character: Character, culprits: list[tuple[Feature, Tensor, Tens
     return None
 
 
-def _learning_fault(feature: Feature, stage: Stage) -> str:
-    if stage.has_goal:
+def _learning_fault(feature: Feature, status: RunStatus) -> str:
+    if status.has_goal:
         return "The task probably asks for what no clip shows. Add clips, or narrow its goals."
     if feature.unit.endswith("/s"):
         return (
             "The clip is probably faster than the character can move. Check its frame rate and "
             "units, and the drives' torque limits and damping. If they are right, train for longer."
         )
-    if stage.survival < 0.5:
+    if status.survival < 0.5:
         return "The policy has not found its balance. Train for longer, or raise gradient_penalty."
     return (
         "The character probably cannot hold this pose: check its drives, and whether its limbs "

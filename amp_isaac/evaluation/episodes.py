@@ -17,12 +17,16 @@ SEED = 2021
 
 @dataclass(frozen=True)
 class Episodes:
-    """On the CPU, as [steps, episodes, ...]. It ends early if every episode fails."""
+    """The record of a batch of episodes, on the CPU. Each tensor is [steps, episodes, ...].
 
-    planned_steps: int
+    It ends early if every episode is over.
+    """
+
+    control_hz: int
+    planned_steps: Tensor  # [episodes]: the time limit, or the step at which the task finished
     start_clip: Tensor  # [episodes]: its index
     start_time: Tensor  # [episodes]: seconds into the clip
-    alive: Tensor  # false from the step that fails
+    alive: Tensor  # false from the step that fails, and after the task has finished
     coordinates: Coordinates
     body_pos: Tensor
     body_quat: Tensor
@@ -37,8 +41,13 @@ class Episodes:
     props: Tensor
     level: Tensor | None = None  # of the terrain under the root
 
+    @property
+    def survived(self) -> Tensor:
+        """Which episodes [episodes] came to their end without failing."""
+        return self.alive.sum(0) >= self.planned_steps
+
     def levelled(self) -> Episodes:
-        """With heights measured from the ground under the character."""
+        """Return a copy whose heights are measured from the ground under the character."""
         if self.level is None:
             return self
         lift = torch.nn.functional.pad(self.level[..., None], (2, 0))
@@ -48,11 +57,13 @@ class Episodes:
 
 @torch.no_grad()
 def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Episodes:
+    """Play one episode in each environment. One seed always gives the same starts and goals."""
     env.generator.manual_seed(seed)
     observation = env.reset()
     state, steps = env.engine.state, []
     alive = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
-    for _ in range(env.episode_steps):
+    planned = torch.full_like(alive, env.episode_steps, dtype=torch.long)
+    for count in range(1, env.episode_steps + 1):
         command, angles = env.task.command(), state.coordinates.joint_pos.clone()
         transition = env.advance(policy(observation))
         observation, alive = transition.observation, alive & ~transition.failed
@@ -75,11 +86,14 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Episodes
             "succeeded": env.task.succeeded(state),
         }
         steps.append({name: value.clone() for name, value in step.items() if value is not None})
+        planned = planned.masked_fill(alive & transition.timed_out, count)
+        alive = alive & ~transition.timed_out
         if not alive.any():
             break
     kept = {name: torch.stack([step[name] for step in steps]).cpu() for name in steps[0]}
     return Episodes(
-        planned_steps=env.episode_steps,
+        control_hz=env.control_hz,
+        planned_steps=planned.cpu(),
         start_clip=env.reference.library.clip_of_row[env.start_rows[:, -1]].cpu(),
         start_time=env.reference.library.times[env.start_rows[:, -1]].cpu(),
         coordinates=Coordinates.unpack(kept.pop("coordinates")),

@@ -16,7 +16,6 @@ from amp_isaac.evaluation.pose_error import pose_error
 from amp_isaac.evaluation.resemblance import resemblance
 from amp_isaac.motion.clip import Clip
 from amp_isaac.state import Coordinates
-from amp_isaac.world.scene import CONTROL_HZ, CONTROL_PERIOD
 
 EPISODES = 32
 _IN_PLACE = 0.1  # m/s
@@ -29,13 +28,13 @@ Metrics = Dict[str, Optional[float]]
 def measure(
     episodes: Episodes, character: Character, clips: Sequence[Clip], has_goal: bool
 ) -> Metrics:
-    """A figure that does not apply is None."""
+    """Return every metric of some episodes. One that does not apply is None."""
     level = episodes.levelled()
     alive, reached = episodes.alive, episodes.succeeded
     up = rotations.rotate(episodes.coordinates.root_quat, torch.tensor([0.0, 0.0, 1.0]))
-    earned = float(episodes.task_reward[alive].sum()) / (episodes.planned_steps * alive.shape[1])
+    earned = float(((episodes.task_reward * alive).sum(0) / episodes.planned_steps).mean())
     return {
-        "survival": float(alive[-1].float().mean()),
+        "survival": float(episodes.survived.float().mean()),
         **_against_clip(level, character, clips),
         "task_return": earned if has_goal else None,
         "success": None if reached is None else float((reached & alive).any(0).float().mean()),
@@ -54,8 +53,11 @@ def headline(metrics: Metrics) -> str:
     return ", ".join(f"{name} {metrics[name]:.3f}" for name in names if metrics[name] is not None)
 
 
-def rank(metrics: Metrics) -> float:
-    """Higher is better: by the task if there is one, else by the one clip, else by survival."""
+def score(metrics: Metrics) -> float:
+    """Return the one number by which policies are ranked. Higher is better.
+
+    It is the task's return if there is a goal, else nearness to the one clip, else survival.
+    """
     survival = metrics["survival"] or 0.0
     if metrics["task_return"] is not None:
         return metrics["task_return"]
@@ -79,15 +81,16 @@ def _forward_speed(coordinates: Coordinates) -> Tensor:
 def _against_clip(episodes: Episodes, character: Character, clips: Sequence[Clip]) -> Metrics:
     if len(clips) > 1:
         return {"pose_error_m": None, "median_pose_error_m": None, "speed_ratio": None}
-    clip, errors = clips[0], []
+    clip, errors, period = clips[0], [], 1 / episodes.control_hz
     for episode, start in enumerate(episodes.start_time.tolist()):
-        left = max(1, int((clip.duration - start) * CONTROL_HZ + 1e-3))
-        steps = episodes.planned_steps if clip.loop else min(episodes.planned_steps, left)
-        c = clip.sample(start + torch.arange(1, steps + 1) * CONTROL_PERIOD)
+        left = max(1, int((clip.duration - start) * episodes.control_hz + 1e-3))
+        planned = int(episodes.planned_steps[episode])
+        steps = planned if clip.loop else min(planned, left)
+        c = clip.sample(start + torch.arange(1, steps + 1) * period)
         reference, _ = body_poses(character, c.root_pos, c.root_quat, c.joint_pos)
         errors.append(pose_error(episodes.body_pos[episodes.alive[:, episode], episode], reference))
     speed = _mean(_forward_speed(episodes.coordinates), episodes.alive)
-    whole = clip.sample(torch.arange(0, clip.duration, CONTROL_PERIOD / 4))
+    whole = clip.sample(torch.arange(0, clip.duration, period / 4))
     clip_speed = float(_forward_speed(whole).mean())
     return {
         "pose_error_m": sum(errors) / len(errors),
@@ -102,10 +105,10 @@ def _against_command(episodes: Episodes, character: Character) -> Metrics:
     moves = centre_of_mass(character, episodes.body_pos, episodes.body_quat)[..., :2].diff(dim=0)
     command, alive = episodes.command[1:], episodes.alive[1:]
     along = (moves * torch.nn.functional.normalize(command, dim=-1)).sum(-1)
-    error = None
-    if len(moves) >= CONTROL_HZ:
-        gap = (moves / CONTROL_PERIOD - command).unfold(0, CONTROL_HZ, 1).mean(-1)
-        error = _mean(gap.norm(dim=-1), alive[CONTROL_HZ - 1 :])
+    error, hz = None, episodes.control_hz
+    if len(moves) >= hz:  # The velocities are averaged over a second.
+        gap = (moves * hz - command).unfold(0, hz, 1).mean(-1)
+        error = _mean(gap.norm(dim=-1), alive[hz - 1 :])
     going = alive & (command.norm(dim=-1) > _GOING)
     carried = float(moves.norm(dim=-1)[going].sum() * 9.81 * character.body_mass.sum())
     return {
@@ -136,4 +139,6 @@ def _foot_slip(episodes: Episodes, character: Character) -> float | None:
             lowest = (own[1:, ..., 2] + own[:-1, ..., 2]).argmin(-1, keepdim=True)
             speeds.append(own[..., :2].diff(dim=0).norm(dim=-1).gather(-1, lowest)[..., 0])
             bearing.append(loaded[1:, :, foot] & loaded[:-1, :, foot] & episodes.alive[1:])
-    return _mean(torch.stack(speeds) / CONTROL_PERIOD, torch.stack(bearing)) if speeds else None
+    if not speeds:
+        return None
+    return _mean(torch.stack(speeds) * episodes.control_hz, torch.stack(bearing))

@@ -12,35 +12,35 @@ from amp_isaac import rotations
 from amp_isaac.errors import ClipError
 from amp_isaac.evaluation.episodes import Episodes
 from amp_isaac.motion.clip import Clip
-from amp_isaac.world.scene import CONTROL_HZ
 
 _CYCLE_SECONDS = (0.4, 4.0)
-_PREVIEW_STEPS = 10 * CONTROL_HZ
+_PREVIEW_SECONDS = 10
 _MAX_SEAM = 0.1  # radians, root mean square over the joints
 _SEAM_PER_SECOND = 0.005  # what a longer cycle must gain, so that two strides do not beat one
 
 
 def as_clip(episodes: Episodes, name: str) -> Clip:
-    """The first episode, up to a fall."""
+    """Return the first episode, up to a fall, as a clip."""
     c = episodes.levelled().coordinates.map(lambda x: x[episodes.alive[:, 0], 0])
     try:
-        return Clip(name, float(CONTROL_HZ), False, c.root_pos, c.root_quat, c.joint_pos)
+        return Clip(name, float(episodes.control_hz), False, c.root_pos, c.root_quat, c.joint_pos)
     except ClipError as error:
         raise ClipError(f"the recording is too short: {error}") from error
 
 
 def episode_beside_clip(episodes: Episodes, clips: Sequence[Clip]) -> dict[str, Any]:
-    """The start of the first episode, and its clip from the same moment, as packed coordinates."""
-    played = episodes.levelled().coordinates.pack()[episodes.alive[:, 0], 0][:_PREVIEW_STEPS]
+    """Return the start of the first episode and its clip, as packed coordinates for a report."""
+    steps = _PREVIEW_SECONDS * episodes.control_hz
+    played = episodes.levelled().coordinates.pack()[episodes.alive[:, 0], 0][:steps]
     clip = clips[int(episodes.start_clip[0])]
-    times = episodes.start_time[0] + torch.arange(1, _PREVIEW_STEPS + 1) / CONTROL_HZ
+    times = episodes.start_time[0] + torch.arange(1, steps + 1) / episodes.control_hz
     if not clip.loop:
         times %= clip.duration
     return {"policy": played.clone(), "clip": clip.sample(times).pack(), "clip_name": clip.name}
 
 
 def one_cycle(clip: Clip) -> Clip:
-    """The stretch that best ends as it began, as a loop that sets off from the origin along x."""
+    """Return the stretch that best ends as it began, as a loop from the origin along x."""
     c = clip.sample(torch.arange(len(clip.root_pos)) / clip.fps)
     state = torch.cat([c.joint_pos, 0.1 * c.joint_vel], -1)
     shortest, longest = (round(seconds * clip.fps) for seconds in _CYCLE_SECONDS)

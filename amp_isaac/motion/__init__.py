@@ -1,1 +1,1 @@
-"""Motion clips: reading them, and sampling them in seconds."""
+"""The reference motion as training reads it: clips, their library and their styles."""

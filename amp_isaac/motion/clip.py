@@ -12,13 +12,14 @@ from torch import Tensor
 from amp_isaac import rotations
 from amp_isaac.errors import ClipError
 from amp_isaac.state import Coordinates
-from amp_isaac.world.scene import CONTROL_PERIOD
 
 MAX_SECONDS = 4 * 3600
 MAX_FPS = 10_000
-# Any shorter, and a one-frame glitch of the capture becomes a start that no policy can survive.
-_VELOCITY_SPAN = 2 * CONTROL_PERIOD
-_ACROBATIC_LEAN, _ACROBATIC_SPIN = math.radians(70), 8.0  # rad/s
+# A velocity is a difference across this many seconds. With any fewer, a one-frame glitch of the
+# capture becomes a start that no policy can survive.
+_VELOCITY_SPAN = 2 / 30
+_ACROBATIC_LEAN = math.radians(70)
+_ACROBATIC_SPIN = 8.0  # rad/s
 _SEAM_YAW = 0.3  # radians. Straight loops miss their first heading by up to this much.
 
 
@@ -50,7 +51,7 @@ class Clip:
 
     @staticmethod
     def from_arrays(name: str, fps: float, loop: bool, *arrays: np.ndarray) -> Clip:
-        """From what a reader has. A NumPy scalar left in a clip would spoil its checkpoints."""
+        """Make a clip from NumPy data. No NumPy scalar is kept, as a checkpoint cannot hold one."""
         root_pos, root_quat, joint_pos = (torch.tensor(a, dtype=torch.float32) for a in arrays)
         return Clip(name, float(fps), bool(loop), root_pos, root_quat, joint_pos)
 
@@ -113,7 +114,7 @@ class Clip:
 
     def is_acrobatic(self) -> bool:
         """Whether its root ever leans far over, or spins fast."""
-        c = self.sample(torch.arange(0, self.duration, CONTROL_PERIOD))
+        c = self.sample(torch.arange(0, self.duration, _VELOCITY_SPAN / 2))
         leans = rotations.to_matrix(c.root_quat)[:, 2, 2] < math.cos(_ACROBATIC_LEAN)
         return bool(leans.any() or (c.root_ang_vel.norm(dim=-1) > _ACROBATIC_SPIN).any())
 

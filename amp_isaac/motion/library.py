@@ -9,18 +9,23 @@ from torch import Tensor
 
 from amp_isaac.errors import ClipError
 from amp_isaac.motion.clip import Clip
-from amp_isaac.world.scene import CONTROL_PERIOD
 
 ROWS_PER_STEP = 4  # a window can end at this many points within a control period
 
 
 class MotionLibrary:
-    """A window is `window` states of one clip, a control period apart, none outside the clip."""
+    """The reference motion as a table, with one row for each state.
 
-    def __init__(self, clips: Sequence[Clip], window: int, device: torch.device) -> None:
+    A window is `window` consecutive states of one clip, a control period apart. No window reaches
+    outside its clip.
+    """
+
+    def __init__(
+        self, clips: Sequence[Clip], window: int, control_hz: int, device: torch.device
+    ) -> None:
         self.clips = list(clips)
         history = (window - 1) * ROWS_PER_STEP
-        spacing = CONTROL_PERIOD / ROWS_PER_STEP
+        spacing = 1 / control_hz / ROWS_PER_STEP
         times, chances = [], []
         for clip in clips:
             rows = clip.duration / spacing
@@ -30,7 +35,7 @@ class MotionLibrary:
             if ends < 1:
                 raise ClipError(
                     f"{clip.name}: it lasts {clip.duration:.3f} s, too short for a window of "
-                    f"{window} states ({(window - 1) * CONTROL_PERIOD:.3f} s)"
+                    f"{window} states ({(window - 1) / control_hz:.3f} s)"
                 )
             times.append(torch.arange(first, stop, dtype=torch.float64) * spacing)
             chances += [torch.zeros(history), torch.full((ends,), clip.weight / ends)]
@@ -40,11 +45,14 @@ class MotionLibrary:
         self.times = torch.cat(times).to(device)  # [rows]: seconds into the row's clip
         self.clip_of_row = torch.repeat_interleave(torch.tensor([*map(len, times)])).to(device)
         self._chances = torch.cat(chances).double().to(device)
-        self._whole_body = self.among([i for i, clip in enumerate(clips) if not clip.joints])
+        self._whole_body = self.distribution([i for i, clip in enumerate(clips) if not clip.joints])
         self._offsets = torch.arange(-history, 1, ROWS_PER_STEP, device=device)
 
     def later(self, rows: int) -> Tensor:
-        """For each row, the one that many on: round a loop, and no further than another's end."""
+        """Return, for each row, the row that is `rows` later in its clip.
+
+        A loop wraps round, and any other clip stops at its last row.
+        """
         counts = self.clip_of_row.bincount()
         stops = counts.cumsum(0)
         ahead, stop = torch.arange(len(self.times)).to(stops) + rows, stops[self.clip_of_row]
@@ -52,17 +60,23 @@ class MotionLibrary:
         loops = stops.new_tensor([clip.loop for clip in self.clips]).bool()[self.clip_of_row]
         return torch.where(ahead < stop, ahead, torch.where(loops, ahead - cycle, stop - 1))
 
-    def among(self, clips: list[int]) -> Tensor:
-        """A choice of clips, for `sample_windows`."""
+    def distribution(self, clips: list[int]) -> Tensor:
+        """Return the cumulative chance [rows] that a window of these clips ends in each row."""
         chosen = torch.isin(self.clip_of_row, self.clip_of_row.new_tensor(clips))
         total = (self._chances * chosen).cumsum(0)
         return total / total[-1]
 
     def sample_windows(
-        self, count: int, generator: torch.Generator | None = None, among: Tensor | None = None
+        self,
+        count: int,
+        generator: torch.Generator | None = None,
+        distribution: Tensor | None = None,
     ) -> Tensor:
-        """Row numbers [count, window], oldest first. By default, of the whole body's clips."""
-        cumulative = self._whole_body if among is None else among
+        """Draw windows as row numbers [count, window], oldest first.
+
+        By default they come from the clips that move the whole body.
+        """
+        cumulative = self._whole_body if distribution is None else distribution
         draws = torch.rand(
             count, generator=generator, dtype=torch.float64, device=self.times.device
         )

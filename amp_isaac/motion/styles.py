@@ -23,7 +23,10 @@ class Group:
 
 
 def style_names(clips: Sequence[Clip], empty: Sequence[str] = ()) -> list[str]:
-    """In order of appearance, then those that have no clips. A set that names none has one."""
+    """Return the clips' styles in order of appearance, and then the `empty` ones.
+
+    Clips that name no style have one, called "default".
+    """
     named = list(dict.fromkeys(clip.style for clip in clips))
     if len(named) > 1 and "" in named:
         raise ClipError("give every motion a style, or none of them")
@@ -34,7 +37,10 @@ def style_names(clips: Sequence[Clip], empty: Sequence[str] = ()) -> list[str]:
 
 
 def groups_of(clips: Sequence[Clip], character: Character) -> list[Group]:
-    """For each style, one for the body and then one for each part that has clips of its own."""
+    """Group the clips by prior.
+
+    Each style has a group for the body, and then one for each body part with clips of its own.
+    """
     groups = []
     for style, style_name in enumerate(style_names(clips)):
         parts: dict[tuple[int, ...], list[int]] = {(): []}

@@ -13,13 +13,13 @@ import yaml
 
 from amp_isaac import files
 from amp_isaac.character.model import Character
+from amp_isaac.config.layers import dotted
 from amp_isaac.errors import UserError, one_line
 from amp_isaac.evaluation.diagnosis import Diagnosis
-from amp_isaac.evaluation.metrics import Metrics, rank
+from amp_isaac.evaluation.metrics import Metrics, score
 from amp_isaac.report.curves import CURVES, colour, curve
 from amp_isaac.report.playback import playback
 from amp_isaac.run.checkpoint import load_checkpoint
-from amp_isaac.run.config import dotted
 from amp_isaac.run.folder import RunFolder
 
 MAX_RUNS = 100
@@ -28,7 +28,7 @@ _MARK = b'<meta name="generator" content="amp_isaac report">'
 
 @dataclass
 class Run:
-    """The last three are absent until the run has been evaluated."""
+    """What the page shows of a run. The last three are absent until it has been evaluated."""
 
     name: str
     settings: dict[str, Any]
@@ -48,7 +48,7 @@ def write_report(folders: Sequence[Path], path: Path) -> None:
     if len(folders) > MAX_RUNS:
         raise UserError(f"a report takes at most {MAX_RUNS} runs, not {len(folders)}")
     runs = [_read(RunFolder(folder)) for folder in folders]
-    runs.sort(key=lambda run: -rank(run.metrics) if run.metrics else float("inf"))
+    runs.sort(key=lambda run: -score(run.metrics) if run.metrics else float("inf"))
     columns = {
         k: 0 for run in runs for k, value in (run.metrics or {}).items() if value is not None
     }
@@ -80,8 +80,9 @@ def _read(folder: RunFolder) -> Run:
     run = Run(folder.path.resolve().name, settings, folder.rows(), diagnosis)
     if folder.best.exists():
         best = load_checkpoint(folder.best)
-        if best.training and "episode" in best.training:
-            run.metrics = {**best.training["metrics"], "samples": best.samples}
-            run.clip_name = best.training["episode"]["clip_name"]
-            run.playback = playback(Character(best.character), best.training["episode"])
+        if best.evaluation:
+            episode = best.evaluation.episode
+            run.metrics = {**best.evaluation.metrics, "samples": best.samples}
+            run.clip_name = episode["clip_name"]
+            run.playback = playback(Character(best.character), episode, best.settings["control_hz"])
     return run

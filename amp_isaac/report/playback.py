@@ -11,11 +11,13 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms, body_poses
 from amp_isaac.character.model import Character, compile_model
 from amp_isaac.state import Coordinates
-from amp_isaac.world.scene import CONTROL_HZ
 
 
-def playback(character: Character, episode: dict[str, Any]) -> dict[str, Any]:
-    """In millimetres. A shape is the hull of some balls. A frame is the root, then each ball."""
+def playback(character: Character, episode: dict[str, Any], fps: int) -> dict[str, Any]:
+    """Return the data that the page's player draws, in millimetres.
+
+    A shape is the hull of some balls. A frame holds the root's position, and then each ball's.
+    """
     model, shapes = compile_model(character.source), []
     for geom in sorted(set(character.ball_shape)):
         balls = [ball for ball, owner in enumerate(character.ball_shape) if owner == geom]
@@ -30,7 +32,7 @@ def playback(character: Character, episode: dict[str, Any]) -> dict[str, Any]:
         )
     first = Coordinates.unpack(episode["clip"][0])
     tracks = {name: _frames(character, episode[name], first) for name in ("clip", "policy")}
-    return {"fps": CONTROL_HZ, "shapes": shapes, **tracks}
+    return {"fps": fps, "shapes": shapes, **tracks}
 
 
 def _frames(character: Character, packed: Tensor, first: Coordinates) -> list[Any]:

@@ -1,1 +1,1 @@
-"""A run: its settings, its folder, its checkpoints and its training loop."""
+"""A run: its settings put together, its training loop, its folder and its checkpoints."""

@@ -7,26 +7,26 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from statistics import median
 
 import torch
 
-from amp_isaac.rlgames.player import mean_policy
-from amp_isaac.run.setup import Setup
-from amp_isaac.run.training import Trainer
+from amp_isaac.run.building import torch_threads
+from amp_isaac.run.experiment import Experiment
+from amp_isaac.run.trainer import Trainer, make_trainer
 
 _ROUNDS = 3
 _ROUND_SECONDS = 6.0
 _WARM_UP_STEPS = 64  # by then episodes have fallen and restarted, and are out of step
 
 
-def bench(setup: Setup) -> dict[str, float]:
-    """Medians over rounds that each time everything, at the start of a run. It writes no files."""
-    trainer = Trainer(setup, None)
-    with closing(trainer.env.engine), closing(trainer.eval_env.engine):
-        for _ in range(-(-_WARM_UP_STEPS // setup.config.train.horizon)):
-            trainer.agent.iterate(0)
+def bench(experiment: Experiment) -> dict[str, float]:
+    """Return medians over rounds that each time everything, at the start of a run."""
+    with make_trainer(experiment) as trainer:
+        trainer.env.set_progress(0)
+        for _ in range(-(-_WARM_UP_STEPS // experiment.config.train.horizon)):
+            trainer.learner.iterate(0)
         rounds = [_round(trainer) for _ in range(_ROUNDS)]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     figures = {
@@ -41,44 +41,38 @@ def bench(setup: Setup) -> dict[str, float]:
 
 
 def _round(trainer: Trainer) -> dict[str, float]:
-    agent, env, watch = trainer.agent, trainer.env, _Stopwatch()
-    noise, horizon = agent.settings.action_noise[0], agent.settings.horizon
-    policy = mean_policy(agent.model)
-
-    def train() -> None:
-        with watch("train"):
-            agent.iterate(0)
+    env, parts, settings, watch = trainer.env, trainer.parts, trainer.config.train, _Stopwatch()
+    noise, horizon = settings.action_noise[0], settings.horizon
+    policy = trainer.learner.policy()
 
     def simulate() -> None:
-        """One step of training's, and the simulator alone from the state that it leads to."""
+        """Time one step of training's, and the simulator alone from the state that it leads to."""
         with watch("policy"):
-            mean = policy(agent.collector.observation)
+            mean = policy(env.observation.to(parts.device))
             actions = mean + noise * torch.randn_like(mean)
         with watch("env"):
-            agent.collector.observation, *_ = agent.vec_env.step(actions)
+            env.step(actions)
         snapshot = env.engine.snapshot()
         with watch("physics"):
             env.engine.bare_step()
         env.engine.restore(snapshot)
 
-    def learn() -> None:
-        with watch("ppo"):
-            agent.train_epoch()
-        with watch("discriminator"):
-            buffer = agent.experience_buffer.tensor_dict
-            agent.priors.update(buffer["window"], buffer["style"], buffer["broken"], 0)
-
     # They take turns, so that a machine whose speed drifts slows all of them alike.
     end, threads = time.perf_counter() + _ROUND_SECONDS, torch.get_num_threads()
     while not watch.laps or time.perf_counter() < end:
-        train()
-        torch.set_num_threads(1)  # as in training: idle ones would spin on the simulator's cores
-        for _ in range(horizon):
-            simulate()
-        torch.set_num_threads(threads)
-    torch.set_num_threads(max(1, threads // 2) if agent.settings.overlap else threads)
-    learn()
-    torch.set_num_threads(threads)
+        with watch("train"):
+            trainer.learner.iterate(0)
+        with torch_threads(1):  # As in training: idle ones would spin on the simulator's cores.
+            for _ in range(horizon):
+                simulate()
+    parts.collector.collect(noise)
+    rollout = parts.collector.take()
+    with torch_threads(max(1, threads // 2) if settings.overlap else threads):
+        with watch("ppo"):
+            trainer.learner.update_policy(rollout, 0)
+        with watch("discriminator"):
+            steps = rollout.steps
+            parts.priors.update(steps.window, steps.style, ~steps.broken, 0)
     step = {name: watch.mean(name) for name in ("physics", "env", "policy")}
     step.update({name: watch.mean(name) / horizon for name in ("ppo", "discriminator", "train")})
     rates = {f"{name}_sps": env.num_envs / step[name] for name in ("physics", "env", "train")}

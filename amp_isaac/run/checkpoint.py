@@ -1,60 +1,119 @@
-"""The checkpoint format: tensors and plain data, so that loading one runs no code."""
+"""The checkpoint format. It holds only tensors and plain data, so loading one runs no code."""
 
 from __future__ import annotations
 
-import io
+import math
 import os
-import pickle
-import warnings
-import zipfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from amp_isaac import files
-from amp_isaac.character.model import CharacterSource
-from amp_isaac.errors import CheckpointError, ClipError, one_line
+from amp_isaac import files, tensor_file
+from amp_isaac.character.model import Character, CharacterSource
+from amp_isaac.config.layers import Layer, as_layer
+from amp_isaac.config.reading import read_layer
+from amp_isaac.config.schema import Config
+from amp_isaac.env.inputs import Inputs
+from amp_isaac.errors import CheckpointError, ConfigError, UserError, one_line
+from amp_isaac.evaluation.metrics import Metrics, score
+from amp_isaac.learn.networks import Actor
 from amp_isaac.motion.clip import Clip
+from amp_isaac.run.migration import VERSION, migrate
 
 FORMAT = "amp_isaac"
-VERSION = 1
+
+
+@dataclass(frozen=True)
+class TrainingState:
+    """What a resume needs beside the networks.
+
+    Attributes:
+        progress: How far the schedules have come, from 0 to 1.
+        learner: The learner's `state_dict`.
+        priors: Each prior's weights and optimiser.
+        ranks: Each process's episodes, replay buffers and random state. best.pth has none.
+        wandb_id: The wandb run to continue.
+    """
+
+    iteration: int
+    progress: float
+    learner: dict[str, Any]
+    priors: list[dict[str, Any]]
+    ranks: list[dict[str, Any]]
+    wandb_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The evaluation that made a checkpoint its run's best, with an episode for the report."""
+
+    metrics: Metrics
+    episode: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Self-contained: copied alone to another machine, it plays and evaluates."""
+    """A policy with all that it takes to play it. Copied alone to another machine, it evaluates.
 
-    config: dict[str, Any]
+    Attributes:
+        settings: Every setting of the run, by its dotted key.
+        inputs: The name of each input of the networks.
+        actor: The `state_dict` of the actor, with its normaliser. `critic` is the same.
+        samples: The control steps that it was trained on.
+        starts_only: `clips` are the policy's own motion, in place of a third party's clips.
+        training: None in a shipped policy, which cannot be resumed.
+    """
+
+    settings: Layer
     character: CharacterSource
     clips: list[Clip]
-    model: dict[str, Tensor]  # actor, critic and their normalisers
+    inputs: Inputs
+    actor: dict[str, Tensor]
+    critic: dict[str, Tensor]
     samples: int
-    training: dict[str, Any] | None  # what a resume needs. Shipped policies leave it out.
-    starts_only: bool = False  # `clips` are the policy's own motion, in place of a third party's
+    starts_only: bool = False
+    training: TrainingState | None = None
+    evaluation: Evaluation | None = None
+
+    def load_actor(self) -> Actor:
+        """Return the actor, frozen and on the CPU."""
+        try:
+            actor = Actor.from_weights(self.actor)
+            if actor.inputs != len(self.inputs.actor_names):
+                raise ValueError("its inputs do not match their names")
+        except (KeyError, RuntimeError, TypeError, ValueError) as error:
+            raise CheckpointError(f"the checkpoint is damaged ({one_line(error)})") from error
+        return actor
+
+    def has_finite_weights(self) -> bool:
+        return all(x.isfinite().all() for x in (*self.actor.values(), *self.critic.values()))
 
     def save(self, path: Path) -> None:
+        if not self.has_finite_weights():
+            raise CheckpointError(f"{path} was left as it was, since the weights are not finite")
         data = {
             "format": FORMAT,
             "version": VERSION,
-            **vars(self),
+            "settings": self.settings,
             "character": asdict(self.character),
             "clips": [vars(clip) for clip in self.clips],
+            "inputs": vars(self.inputs),
+            "actor": self.actor,
+            "critic": self.critic,
+            "samples": self.samples,
+            "starts_only": self.starts_only,
+            "training": self.training and vars(self.training),
+            "evaluation": self.evaluation and vars(self.evaluation),
         }
-        if not all(weights.isfinite().all() for weights in self.model.values()):
-            raise CheckpointError(f"{path} was left as it was, since the weights are not finite")
-        content = io.BytesIO()
-        torch.save(data, content)
-        with files.atomic_write(path) as scratch:
-            scratch.write_bytes(content.getbuffer())
+        tensor_file.write(path, data)
 
 
-def find_checkpoint(policy: str) -> Path:
-    """The path of a shipped policy's name, or of a file."""
+def find_checkpoint(policy: str | os.PathLike[str]) -> Path:
+    """Return the path of a checkpoint file, or of a shipped policy by its name."""
     shipped = files.bundled(files.POLICIES, ".pth")
-    path = shipped.get(policy, Path(os.path.expanduser(policy)))
+    path = shipped.get(str(policy), Path(os.path.expanduser(str(policy))))
     if not path.is_file():
         raise CheckpointError(
             f"{policy}: no such checkpoint file. Give a path such as runs/walk/nn/best.pth, "
@@ -64,44 +123,50 @@ def find_checkpoint(policy: str) -> Path:
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    data = _read(path)
-    if not isinstance(data, dict) or data.pop("format", None) != FORMAT:
+    """Read a checkpoint of this or any earlier format version."""
+    data = tensor_file.read(path)
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise CheckpointError(f"{path}: not an amp_isaac checkpoint")
-    version = data.pop("version", None)
-    if version != VERSION:
+    if type(data.get("version")) is not int or data["version"] not in range(1, VERSION + 1):
         raise CheckpointError(
-            f"{path}: its format version is {version}, and this amp_isaac reads {VERSION}: upgrade"
+            f"{path}: its format version is {data.get('version')}, and this amp_isaac reads up "
+            f"to {VERSION}: upgrade"
         )
     try:
-        data["character"] = CharacterSource(**data["character"])
-        data["clips"] = [Clip(**clip) for clip in data["clips"]]
-        checkpoint = Checkpoint(**data)
-        finite = all(weights.isfinite().all() for weights in checkpoint.model.values())
-    except (AttributeError, KeyError, TypeError, ClipError) as error:
+        data = migrate(data)
+        checkpoint = Checkpoint(
+            settings={**as_layer(Config()), **read_layer(data["settings"])},
+            character=CharacterSource(**data["character"]),
+            clips=[Clip(**clip) for clip in data["clips"]],
+            inputs=Inputs(**data["inputs"]),
+            actor=data["actor"],
+            critic=data["critic"],
+            samples=int(data["samples"]),
+            starts_only=data["starts_only"],
+            training=data["training"] and TrainingState(**data["training"]),
+            evaluation=data["evaluation"] and Evaluation(**data["evaluation"]),
+        )
+        _check_contents(checkpoint)
+    except ConfigError as error:
+        raise CheckpointError(f"{path}: the checkpoint's settings are damaged: {error}") from error
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError, UserError) as error:
         raise CheckpointError(f"{path}: the checkpoint is damaged ({one_line(error)})") from error
-    if not finite:
-        raise CheckpointError(f"{path}: the checkpoint is damaged (its weights are not finite)")
     return checkpoint
 
 
-def _read(path: Path) -> object:
-    try:
-        with zipfile.ZipFile(path) as archive:  # torch does not verify the archive's checksums
-            if archive.testzip() is not None:
-                raise zipfile.BadZipFile("a checksum does not match")
-            # Before torch 2.6, `weights_only` did not cover TorchScript or its older formats.
-            is_script = any(name.endswith("/constants.pkl") for name in archive.namelist())
-            if is_script or min(info.header_offset for info in archive.infolist()) != 0:
-                raise pickle.UnpicklingError
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise CheckpointError(
-            f"{path}: it holds more than tensors and plain data, and could run code, "
-            "so it was not loaded"
-        ) from error
-    except Exception as error:  # zipfile and torch each fail in many ways on damaged input
-        raise CheckpointError(
-            f"{path}: the file is truncated, damaged or not a checkpoint ({one_line(error)})"
-        ) from error
+def _check_contents(checkpoint: Checkpoint) -> None:
+    """Raise now for what would otherwise fail in the middle of a run or a report."""
+    inputs, training, evaluation = checkpoint.inputs, checkpoint.training, checkpoint.evaluation
+    if not checkpoint.has_finite_weights():
+        raise ValueError("its weights are not finite")
+    if not (checkpoint.clips and Character(checkpoint.character).joint_names):
+        raise ValueError("it has no clips")
+    if not (inputs.critic_names and {"goal", "style"} <= set(inputs.actor)):
+        raise ValueError("its inputs have no names")
+    if training and not (training.iteration >= 0 and 0 <= training.progress <= 1):
+        raise ValueError("its counters are out of range")
+    if evaluation and not (
+        math.isfinite(score(evaluation.metrics))
+        and {"policy", "clip", "clip_name"} <= set(evaluation.episode)
+    ):
+        raise ValueError("its evaluation is incomplete")

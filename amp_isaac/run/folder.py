@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import filelock
 import yaml
 
 from amp_isaac import files
@@ -18,24 +20,42 @@ from amp_isaac.errors import UserError, one_line, require
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder under runs/ that holds one run's settings, logs and checkpoints."""
+
     path: Path
 
     @staticmethod
     def create(name: str) -> RunFolder:
-        """A folder under runs/ that nothing has used: `name`, else `name_2`, and so on."""
+        """Make a folder under runs/ that nothing has used: `name`, else `name_2`, and so on."""
         inside = not Path(name).is_absolute() and ".." not in Path(name).parts
         require(inside and bool(Path(name).name), "experiment", name, "a folder name within runs/")
         return RunFolder(files.unused_folder(Path("runs", name)))
 
     @staticmethod
     def holding(checkpoint: Path) -> RunFolder | None:
-        """The run that a checkpoint lies in, if it has not been copied out of it."""
+        """Return the run that a checkpoint lies in, if it has not been copied out of it."""
         nn = checkpoint.resolve().parent
         return (
             RunFolder(nn.parent)
             if nn.name == "nn" and (nn.parent / "config.yaml").is_file()
             else None
         )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only process that writes here. The system frees the lock if that process dies."""
+        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except filelock.Timeout as error:
+            raise UserError(
+                f"{self.path} is in use by a run that is still going. Stop that one first, or "
+                "add experiment=NAME to branch off into a new folder"
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()
 
     @property
     def last(self) -> Path:
@@ -54,11 +74,12 @@ class RunFolder:
         return self.path / "diagnosis.json"
 
     def rows(self) -> list[dict[str, Any]]:
-        """The log, less a last line that a kill cut short."""
+        """Return the log, less a last line that a kill cut short."""
         lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
         try:
-            return [json.loads(line) for line in lines if line.strip()]
-        except ValueError as error:
+            rows = [json.loads(line) for line in lines if line.strip()]
+            return [{**row, "samples": int(row["samples"])} for row in rows]
+        except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"{self.metrics}: a line is damaged ({one_line(error)})") from error
 
     def rewind(self, samples: int) -> None:
@@ -78,8 +99,19 @@ class RunFolder:
 
     def set_last_aside(self) -> Path:
         """Keep last.pth and its log, which going on from an earlier checkpoint would lose."""
-        names = (self.last.with_name(f"last_{number}.pth") for number in itertools.count(1))
-        kept = next(name for name in names if not name.exists())
+        kept = _unused_name(self.last)
         if self.metrics.exists():
             shutil.copy(self.metrics, kept.with_suffix(".jsonl"))
         return self.last.rename(kept)
+
+    def keep_copy(self, checkpoint: Path) -> Path:
+        """Copy a checkpoint that is about to be replaced, and return the copy's path."""
+        kept = _unused_name(checkpoint)
+        with files.atomic_write(kept) as scratch:
+            shutil.copyfile(checkpoint, scratch)
+        return kept
+
+
+def _unused_name(path: Path) -> Path:
+    names = (path.with_name(f"{path.stem}_{number}{path.suffix}") for number in itertools.count(1))
+    return next(name for name in names if not name.exists())

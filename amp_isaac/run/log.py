@@ -6,6 +6,7 @@ import json
 import logging
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import Any
 
@@ -15,14 +16,16 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from amp_isaac.evaluation.metrics import Metrics
 from amp_isaac.run.folder import RunFolder
 
 _FLUSH_SECONDS = 10
 
 
 class RunLog:
-    """It goes on from `samples`, and drops what a killed run logged after its last save."""
+    """Writes each iteration's figures.
+
+    It goes on from `samples`, and drops what a killed run logged after its last save.
+    """
 
     def __init__(self, folder: RunFolder, samples: int, total_samples: int) -> None:
         self._open = ExitStack()
@@ -35,7 +38,8 @@ class RunLog:
         self._board = hold(closing(EventsWriter(str(summaries / "events"), f".{samples:012d}")))
         self._flushed = time.monotonic()
         self._event(samples + 1, session_log=SessionLog(status=SessionLog.START))
-        hold(logging_redirect_tqdm([logging.getLogger("amp_isaac")]))
+        own = logging.getLogger("amp_isaac")  # The command line gives it a handler.
+        hold(logging_redirect_tqdm([own if own.handlers else logging.getLogger()]))
         self._bar = hold(
             tqdm(
                 initial=samples,
@@ -48,7 +52,7 @@ class RunLog:
             )
         )
 
-    def write(self, iteration: int, samples: int, row: Metrics) -> None:
+    def write(self, iteration: int, samples: int, row: Mapping[str, Any]) -> None:
         self._lines.write(json.dumps({"iteration": iteration, "samples": samples, **row}) + "\n")
         values = [Summary.Value(tag=k, simple_value=v) for k, v in row.items() if v is not None]
         self._event(samples, summary=Summary(value=values))

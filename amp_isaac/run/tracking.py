@@ -5,12 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from amp_isaac.config.layers import as_layer
+from amp_isaac.config.schema import Config
 from amp_isaac.errors import one_line
-from amp_isaac.run.config import Config, dotted
 from amp_isaac.run.folder import RunFolder
 
 _log = logging.getLogger(__name__)
@@ -18,13 +18,18 @@ _PATIENCE = {"login_timeout": 60, "finish_timeout": 600}  # seconds. wandb would
 
 
 class Tracker:
-    """Without `wandb_activate` it does nothing. `run_id` is that of the wandb run to continue.
+    """A run on wandb. Without `wandb_activate` it does nothing.
 
-    It writes the project and entity that wandb settles on into `config`.
+    Attributes:
+        run_id: The wandb run's id. Given one, it continues that run.
+        destination: The project and the entity that wandb has settled on, as settings.
     """
 
     def __init__(self, config: Config, folder: RunFolder, run_id: str | None) -> None:
-        self.run_id, self._folder = run_id, folder
+        self.run_id = run_id
+        self.destination: dict[str, Any] = {}
+        self._folder = folder
+        self._uploads_best = config.wandb_upload_best
         self._run: Any = None
         self._failed: set[str] = set()
         if config.wandb_activate:
@@ -40,7 +45,7 @@ class Tracker:
                 self._run.log({k: v for k, v in row.items() if v is not None}, samples, commit=True)
 
     def add_video(self, samples: int, path: Path) -> None:
-        """It goes out with the row of the same `samples`."""
+        """Add a video. It goes out with the row of the same `samples`."""
         if self._run:
             with self._tolerating("take a video"):
                 video = self._wandb.Video(str(path), format="mp4")
@@ -52,7 +57,7 @@ class Tracker:
                 self._run.summary.update(dict(values))
 
     def finish(self, complete: bool) -> None:
-        if self._run and self._folder.best.exists():
+        if self._run and self._uploads_best and self._folder.best.exists():
             with self._tolerating("take best.pth"):
                 self._run.log_artifact(str(self._folder.best), f"best-{self.run_id}", "model")
         if self._run:
@@ -76,13 +81,14 @@ class Tracker:
             id=self.run_id,
             resume="allow" if self.run_id else None,
             dir=str(self._folder.path),
-            config=dotted(asdict(config)),  # the names that a sweep's parameters have
+            config=as_layer(config),  # the names that a sweep's parameters have
             settings={"console": "off", **patience},
             **options,
         )
         # A sweep has its own id and project, and a resume must find them again.
         self.run_id = self._run.id
-        config.wandb_project, config.wandb_entity = self._run.project, self._run.entity or None
+        entity = self._run.entity or None
+        self.destination = {"wandb_project": self._run.project, "wandb_entity": entity}
 
     @contextmanager
     def _tolerating(self, action: str) -> Iterator[None]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,32 +13,39 @@ from torch import Tensor
 from amp_isaac.character.kinematics import centre_of_mass
 from amp_isaac.character.model import Character
 from amp_isaac.motion.library import MotionLibrary
+from amp_isaac.saved import Saved
 from amp_isaac.state import Coordinates, State
 from amp_isaac.world.props import Ball
 from amp_isaac.world.terrain import Terrain
 
+STANDING_SPEED = 0.1  # A command slower than this, in m/s or rad/s, asks the character to stand.
+
 
 @dataclass(frozen=True)
 class TaskContext:
+    """What a task knows of its environment."""
+
     character: Character
     num_envs: int
     device: torch.device
-    generator: torch.Generator
+    generator: torch.Generator  # Draw from this alone, so that one seed gives one result.
     library: MotionLibrary
     start_row: Tensor  # [envs]: the library's row that each episode began in
+    control_period: float  # seconds in one step
+    episode_seconds: float  # the time limit of an episode
     training: bool = False
     terrain: Terrain | None = None  # what the task's `terrain` gave, on the device
 
     def zeros(self, *shape: int) -> Tensor:
-        """[envs, *shape]."""
+        """Return zeros [envs, *shape] on the device."""
         return torch.zeros(self.num_envs, *shape, device=self.device)
 
     def centre(self, state: State) -> Tensor:
-        """The centre of mass, along the ground: [envs, 2]."""
+        """Return the centre of mass along the ground: [envs, 2]."""
         return centre_of_mass(self.character, state.body_pos, state.body_quat)[:, :2]
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> Tensor:
-        """One draw for each environment."""
+        """Draw one number for each environment: [envs]."""
         return self.zeros().uniform_(low, high, generator=self.generator)
 
     def normal(self, deviation: float) -> Tensor:
@@ -53,61 +61,98 @@ class Demands:
     turn_rate: float  # rad/s, either way
 
 
-class Task(ABC):
-    """Goals and their reward. Keyword arguments of the constructor are the `task.*` settings.
+class Task(Saved, ABC):
+    """A goal for each environment, and the reward for pursuing it.
 
-    Choose with masks and `torch.where`, not by indexing, so that a step never waits for a GPU.
-    Keep what changes in tensor attributes, and draw from the context: a resume restores those.
+    Only `reward` must be written. The keyword arguments of the constructor are the `task.*`
+    settings. Each step calls `reward`, `advance`, `failed`, `finished` and `observe`, in that
+    order. Choose with masks and `torch.where`, not by indexing, so that a step never waits for a
+    GPU.
+
+    Attributes:
+        has_goal: False for a task whose reward is always zero.
+        default_weights: The default `task_weight` and `style_weight`.
+        goal_names: The name of each column that `observe` gives. An export lists them, and
+            `initial_weights` matches inputs by them.
+        observes_a_way: The goal's first three columns are a direction, and how fast or far to go.
+            `initial_weights` then carries them over from any other task that says the same.
+        episode_seconds: The time limit in evaluation and play.
+        props: The balls in the scene.
+        saved: The tensor attributes that a resume restores, beside those that its parents list.
+            If a class has no list, they are all those with one row for each environment.
+        ease: From 1 early in training to 0, for a task that should start easier.
+        steered: A user has taken over, so goals should no longer change by themselves.
     """
 
     has_goal: ClassVar[bool] = True
-    default_weights: ClassVar[tuple[float, float]] = (0.5, 0.5)  # of the task, and of the style
-    # Its goal begins with a direction and how fast or far to go, so weights carry over.
+    default_weights: ClassVar[tuple[float, float]] = (0.5, 0.5)
+    goal_names: ClassVar[tuple[str, ...]] = ()
     observes_a_way: ClassVar[bool] = False
-    goal_names: ClassVar[tuple[str, ...]] = ()  # of what `observe` gives, for an export
-    episode_seconds: ClassVar[float] = 20.0  # in evaluation and play
+    episode_seconds: ClassVar[float] = 20.0
     props: ClassVar[tuple[Ball, ...]] = ()
-    ease = 0.0  # in training it falls from 1 to 0 with the guide, for a task that starts easier
-    steered = False  # a user has taken over, so goals should no longer change by themselves
+    ease = 0.0
+    steered = False
 
     def __init__(self, context: TaskContext) -> None:
         self.context = context
 
+    def saved_attributes(self) -> Sequence[str]:
+        names = [name for kind in type(self).__mro__ for name in vars(kind).get("saved", ())]
+        if "saved" not in vars(type(self)):
+            tensors = {name: x for name, x in vars(self).items() if isinstance(x, Tensor)}
+            names += [
+                name for name, x in tensors.items() if x.shape[:1] == (self.context.num_envs,)
+            ]
+        return names
+
+    def set_ease(self, ease: float) -> None:
+        self.ease = ease
+
+    def hand_over(self) -> None:
+        """Leave the goals to a user, who moves them through `steer`."""
+        self.steered = True
+
     @classmethod
     def terrain(cls) -> Terrain | None:
-        """None is flat ground."""
+        """Return the task's terrain, or None for flat ground."""
         return None
 
     @abstractmethod
     def reward(self, state: State) -> Tensor:
-        """The reward [envs], from 0 to 1, for the step that led to `state`."""
+        """Return the reward [envs], from 0 to 1, for the step that led to `state`."""
 
     def observe(self, state: State) -> Tensor:
-        """The goal as the policy sees it, in its heading frame: [envs, any]."""
+        """Return the goal as the policy sees it, in its heading frame: [envs, any]."""
         return self.context.zeros(0)
 
     def arrange(self, mask: Tensor, start: Coordinates) -> Tensor | None:
-        """Before a restart: move `start`, which is over the origin, in place, and give the props'
-        states [envs, props, 13]. Only the rows in `mask` are used.
+        """Place the character and the props before a reset.
+
+        Args:
+            mask: [envs], true where an episode is about to start. Only those rows are used.
+            start: The start states, which stand over the origin. Move them in place.
+
+        Returns:
+            The props' states [envs, props, 13], or None to leave them.
         """
         return None
 
-    def reset(self, mask: Tensor, state: State) -> None:  # noqa: B027
-        """Draw goals for the environments in `mask`, which have just restarted in `state`."""
+    def reset(self, mask: Tensor, state: State) -> None:
+        """Draw goals for the environments in `mask`, which have just been reset in `state`."""
 
-    def advance(self, state: State) -> None:  # noqa: B027
-        """Move the goals on by one step. It follows `reward`."""
+    def advance(self, state: State) -> None:
+        """Move the goals on by one step."""
 
     def failed(self, state: State) -> Tensor | None:
-        """[envs], in a task that has its own way to fail. It follows `advance`."""
+        """Return which episodes [envs] have failed, in a task with its own way to fail."""
         return None
 
     def finished(self, state: State) -> Tensor | None:
-        """[envs]: the episode can go no further, through no fault. It follows `advance`."""
+        """Return which episodes [envs] are over through no fault. That counts as a time-out."""
         return None
 
     def succeeded(self, state: State) -> Tensor | None:
-        """[envs]: the goal is reached, in a task where it can be. It follows `advance`."""
+        """Return which episodes [envs] are at their goal, in a task where it can be reached."""
         return None
 
     def steer(self, ahead: int, left: int, state: State) -> str | None:
@@ -115,12 +160,18 @@ class Task(ABC):
         return None
 
     def demands(self) -> Demands | None:
+        """Return the speeds and turns that the task asks for, to compare with the clips'."""
         return None
 
     def command(self) -> Tensor | None:
-        """The horizontal velocity [envs, 2] that is asked for, in a task that asks for one."""
+        """Return the commanded horizontal velocity [envs, 2], in a task that commands one."""
         return None
 
+    def asks_to_stand(self) -> Tensor | None:
+        """Return where [envs] the command is to stand still, in a task that has a command."""
+        command = self.command()
+        return None if command is None else command.norm(dim=-1) < STANDING_SPEED
+
     def markers(self, state: State) -> Tensor:
-        """Points [envs, any, 3] that show the goal in a viewer."""
+        """Return points [envs, any, 3] that show the goal in a viewer."""
         return self.context.zeros(0, 3)

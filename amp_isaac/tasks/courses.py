@@ -17,22 +17,26 @@ from amp_isaac.state import Coordinates, State
 from amp_isaac.tasks.base import Demands, Task, TaskContext
 from amp_isaac.tasks.heading import Heading, heading_reward
 from amp_isaac.tasks.targets import in_heading_frame
-from amp_isaac.world.scene import CONTROL_PERIOD
 from amp_isaac.world.terrain import FLOOR, Block, Terrain
 
 SCAN = 100  # heights
 _SCAN_FROM, _SCAN_TO = -0.5, 10.0  # metres ahead of the root
 _AIM = 3.0  # metres ahead, on the middle line
 _TRAINING_SEED, _EVALUATION_SEED = 1, 2
-_PASS_SECONDS = 5.0  # to get as far as this asks for moves an environment on to harder ground
+# An environment moves on to harder ground after an episode that covers this many seconds of
+# travel, or half of the time limit if that is less.
+_PASS_SECONDS = 5.0
 _HARDER, _EASIER = 0.2, 0.1  # shares of the training course
 
 
 class Course(Task):
-    """One row of blocks. The first part rises from flat to full difficulty, the next stays there,
-    and the last, from another seed, is for evaluation alone.
+    """The base of tasks that cross one row of blocks, with a terrain curriculum.
+
+    The first part of the row rises from flat to full difficulty, the next stays there, and the
+    last, from another seed, is for evaluation alone.
     """
 
+    saved: ClassVar[tuple[str, ...]] = ("stage", "_start_place", "_place")
     observes_a_way = True
     goal_names = (
         *Heading.goal_names,
@@ -80,14 +84,19 @@ class Course(Task):
         self._starts = torch.tensor([b for b in part if b.end + room < self._finish], device=device)
         shares = torch.linspace(0, 1, SCAN + 1, device=device)  # denser near the feet
         self._scan = _SCAN_FROM + (_SCAN_TO - _SCAN_FROM) * (0.35 * shares + 0.65 * shares**3)
-        self.stage, self._set_off, self._place = context.zeros(), context.zeros(), context.zeros()
+        self.stage, self._start_place, self._place = (
+            context.zeros(),
+            context.zeros(),
+            context.zeros(),
+        )
 
     def arrange(self, mask: Tensor, start: Coordinates) -> None:
-        """Facing along the course, with its lowest foot on a block."""
+        """Turn each start to face along the course, and put its lowest foot on a block."""
         uniform = self.context.uniform
         share = uniform()
         if self.context.training:
-            passed = self._place - self._set_off > self.speed * _PASS_SECONDS
+            seconds = min(_PASS_SECONDS, self.context.episode_seconds / 2)
+            passed = self._place - self._start_place > self.speed * seconds
             stage = self.stage + mask * torch.where(passed, _HARDER, -_EASIER)
             self.stage = stage.clamp(0, 1)
             share = self.stage * share.sqrt().lerp(torch.ones_like(share), 0.25)
@@ -101,10 +110,10 @@ class Course(Task):
 
     def reset(self, mask: Tensor, state: State) -> None:
         self._place = self.context.centre(state)[:, 0]
-        self._set_off = torch.where(mask, self._place, self._set_off)
+        self._start_place = torch.where(mask, self._place, self._start_place)
 
     def reward(self, state: State) -> Tensor:
-        speed = (self.context.centre(state)[:, 0] - self._place) / CONTROL_PERIOD
+        speed = (self.context.centre(state)[:, 0] - self._place) / self.context.control_period
         return heading_reward(speed, torch.full_like(speed, self.speed))
 
     def advance(self, state: State) -> None:

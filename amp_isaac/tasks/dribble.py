@@ -11,7 +11,6 @@ from torch.nn.functional import normalize, pad
 from amp_isaac.state import Coordinates, State
 from amp_isaac.tasks.targets import ARRIVED, TargetTask, direction, in_heading_frame, ring
 from amp_isaac.world.props import POSITION, ROTATION, SPIN, VELOCITY, Ball
-from amp_isaac.world.scene import CONTROL_PERIOD
 
 BALL = Ball(radius=0.2, mass=0.43, friction=0.4, damping=0.4)
 _BALL_DISTANCES, _TARGET_DISTANCES = (0.7, 10.0), (2.0, 10.0)  # metres
@@ -33,7 +32,12 @@ def dribble_reward(to_ball: Tensor, velocity: Tensor, to_goal: Tensor, rolling: 
 
 
 class Dribble(TargetTask):
-    default_weights, episode_seconds, props = (0.7, 0.3), 60.0, (BALL,)
+    """The AMP paper's dribbling task."""
+
+    saved = ()
+    default_weights = (0.7, 0.3)
+    episode_seconds = 60.0
+    props = (BALL,)
     goal_names = (
         *(f"ball's {name}" for name in TargetTask.goal_names),
         *(f"target's {name} from the ball" for name in TargetTask.goal_names),
@@ -45,7 +49,7 @@ class Dribble(TargetTask):
     )
 
     def reward(self, state: State) -> Tensor:
-        velocity = (self.context.centre(state) - self._last_centre) / CONTROL_PERIOD
+        velocity = (self.context.centre(state) - self._last_centre) / self.context.control_period
         to_ball, to_goal = self._ways(state)
         return dribble_reward(to_ball, velocity, to_goal, state.props[:, 0, VELOCITY][:, :2])
 

@@ -12,7 +12,6 @@ from amp_isaac.errors import require
 from amp_isaac.state import State
 from amp_isaac.tasks.base import Demands, Task, TaskContext
 from amp_isaac.tasks.targets import direction
-from amp_isaac.world.scene import CONTROL_PERIOD
 
 _CHANGE_SECONDS = (0.2, 0.5)
 _TURN_DEVIATION = 0.15  # radians
@@ -27,10 +26,15 @@ def heading_reward(speed: Tensor, target: Tensor) -> Tensor:
 
 
 class Heading(Task):
+    """The AMP paper's target heading task. Its speeds are in m/s."""
+
+    saved = ("angle", "speed", "_countdown", "_last_centre")
     observes_a_way = True
     goal_names = ("direction (forward)", "direction (left)", "speed [m/s]")
 
-    def __init__(self, context: TaskContext, min_speed: float, max_speed: float) -> None:
+    def __init__(
+        self, context: TaskContext, min_speed: float = 1.0, max_speed: float = 5.0
+    ) -> None:
         super().__init__(context)
         require(0 < max_speed < math.inf, "task.max_speed", max_speed, "positive")
         require(0 <= min_speed <= max_speed, "task.min_speed", min_speed, f"0 to {max_speed}")
@@ -39,7 +43,7 @@ class Heading(Task):
         self._countdown, self._last_centre = context.zeros(), context.zeros(2)
 
     def reward(self, state: State) -> Tensor:
-        velocity = (self.context.centre(state) - self._last_centre) / CONTROL_PERIOD
+        velocity = (self.context.centre(state) - self._last_centre) / self.context.control_period
         return heading_reward((velocity * direction(self.angle)).sum(-1), self.speed)
 
     def observe(self, state: State) -> Tensor:
@@ -60,7 +64,7 @@ class Heading(Task):
         self._last_centre = self.context.centre(state)
         if self.steered:
             return
-        self._countdown -= CONTROL_PERIOD
+        self._countdown -= self.context.control_period
         due = self._countdown <= 0
         sharp = uniform() < _SHARP_TURN_CHANCE
         turn = torch.where(sharp, uniform(-math.pi, math.pi), self.context.normal(_TURN_DEVIATION))
@@ -70,7 +74,7 @@ class Heading(Task):
         self._countdown = torch.where(due, uniform(*_CHANGE_SECONDS), self._countdown)
 
     def steer(self, ahead: int, left: int, state: State) -> str:
-        """Within the speeds that the task has."""
+        """Turn the direction, and change the speed within the task's range."""
         self.angle = self.angle + _STEERING_TURN * left
         self.speed = (self.speed + _STEERING_SPEED * ahead).clamp(*self._speeds)
         return f"{float(self.speed[0]):.1f} m/s toward {math.degrees(self.angle[0]) % 360:.0f}°"

@@ -12,13 +12,16 @@ from amp_isaac.errors import require
 from amp_isaac.state import State
 from amp_isaac.tasks.base import TaskContext
 from amp_isaac.tasks.targets import ARRIVED, TargetTask, direction, ring
-from amp_isaac.world.scene import CONTROL_PERIOD
 
 _CHANGE_SECONDS = (5.0, 10.0)
 
 
 class Location(TargetTask):
-    def __init__(self, context: TaskContext, max_distance: float) -> None:
+    """The AMP paper's target location task. A new target is at most `max_distance` metres away."""
+
+    saved = ("_countdown",)
+
+    def __init__(self, context: TaskContext, max_distance: float = 10.0) -> None:
         super().__init__(context)
         require(0 < max_distance < math.inf, "task.max_distance", max_distance, "positive")
         self._max_distance, self._countdown = max_distance, context.zeros()
@@ -33,7 +36,7 @@ class Location(TargetTask):
     def advance(self, state: State) -> None:
         super().advance(state)
         if not self.steered:
-            self._countdown -= CONTROL_PERIOD
+            self._countdown -= self.context.control_period
             self._draw(self._countdown <= 0, state)
 
     def succeeded(self, state: State) -> Tensor:

@@ -12,7 +12,11 @@ _STEP, _HIGHEST = 0.25, 0.5
 
 
 class Obstacles(Course):
-    speed, width, counts, foothold = 2.5, 8.0, (60, 80, 50), (0.1, 0.4)
+    saved = ()
+    speed = 2.5
+    width = 8.0
+    counts = (60, 80, 50)
+    foothold = (0.1, 0.4)
 
     @staticmethod
     def following(last: Block, difficulty: float, draws: random.Random) -> Block:

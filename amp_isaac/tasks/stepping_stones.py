@@ -11,7 +11,11 @@ _LENGTH, _GAP = (0.5, 0.7), (0.15, 0.3)  # metres
 
 
 class SteppingStones(Course):
-    speed, width, counts, foothold = 1.0, 1.0, (80, 120, 70), (0.3, 0.55)
+    saved = ()
+    speed = 1.0
+    width = 1.0
+    counts = (80, 120, 70)
+    foothold = (0.3, 0.55)
 
     @staticmethod
     def following(last: Block, difficulty: float, draws: random.Random) -> Block:

@@ -13,7 +13,6 @@ from amp_isaac.errors import ConfigError, require
 from amp_isaac.state import State
 from amp_isaac.tasks.base import TaskContext
 from amp_isaac.tasks.targets import TargetTask, direction, in_heading_frame
-from amp_isaac.world.scene import CONTROL_PERIOD
 
 RADIUS = 0.2  # metres, of the target
 HIT_SPEED = 1.5  # m/s
@@ -31,10 +30,13 @@ def near_reward(hand_distance: Tensor, hand_speed: Tensor) -> Tensor:
 
 
 class Strike(TargetTask):
-    """A hit by chance is too rare to learn from, and a policy learns to keep away instead. So with
-    `ease` a near miss counts, reaching out pays, and the trunk may come closer.
+    """The AMP paper's strike task. A far target is at most `max_distance` metres away.
+
+    A hit by chance is too rare to learn from, and a policy learns to keep away instead. So while
+    `ease` is above zero a near miss counts, reaching out pays, and the trunk may come closer.
     """
 
+    saved = ("hit", "_last_hand")
     goal_names = (
         *TargetTask.goal_names,
         "reach (forward)",
@@ -44,7 +46,7 @@ class Strike(TargetTask):
         "hit",
     )
 
-    def __init__(self, context: TaskContext, max_distance: float) -> None:
+    def __init__(self, context: TaskContext, max_distance: float = 10.0) -> None:
         super().__init__(context)
         least = _NEAR_DISTANCES[0]
         require(least <= max_distance < math.inf, "task.max_distance", max_distance, f"{least} up")
@@ -121,7 +123,7 @@ class Strike(TargetTask):
     def _swing(self, state: State) -> tuple[Tensor, Tensor]:
         """The hand's distance from the target, and its speed in the target's direction."""
         hand = state.body_pos[:, self._hand]
-        velocity = (hand - self._last_hand)[:, :2] / CONTROL_PERIOD
+        velocity = (hand - self._last_hand)[:, :2] / self.context.control_period
         speed = (normalize(self.offset(state), dim=-1) * velocity).sum(-1)
         return (self.target - hand).norm(dim=-1), speed
 

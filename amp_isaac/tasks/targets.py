@@ -12,7 +12,6 @@ from torch.nn.functional import normalize, pad
 from amp_isaac import rotations
 from amp_isaac.state import State
 from amp_isaac.tasks.base import Demands, Task, TaskContext
-from amp_isaac.world.scene import CONTROL_PERIOD
 
 ARRIVED = 0.5  # metres
 _SPEED = 1.0  # m/s: the least that is asked for on the way
@@ -31,7 +30,7 @@ def in_heading_frame(vectors: Tensor, state: State) -> Tensor:
 
 
 def ring(centres: Tensor) -> Tensor:
-    """Points [envs, 12, 3] on the ground, within which is to have arrived at `centres`."""
+    """Return points [envs, 12, 3] that circle the ground which counts as arrived at `centres`."""
     angles = torch.arange(12, device=centres.device) * math.tau / 12
     return centres[:, None] + pad(ARRIVED * direction(angles), (0, 1))
 
@@ -45,8 +44,9 @@ def location_reward(distance: Tensor, speed: Tensor) -> Tensor:
 
 
 class TargetTask(Task):
-    """It has a `target` [envs, 3] in the world."""
+    """The base of tasks whose goal is a place, `target` [envs, 3], in the world frame."""
 
+    saved: ClassVar[tuple[str, ...]] = ("target", "_last_centre")
     observes_a_way = True
     goal_names: ClassVar[tuple[str, ...]] = ("way (forward)", "way (left)", "distance [m]")
 
@@ -60,7 +60,7 @@ class TargetTask(Task):
 
     def approach_reward(self, state: State) -> Tensor:
         offset, velocity = self.offset(state), (self.context.centre(state) - self._last_centre)
-        speed = (normalize(offset, dim=-1) * velocity).sum(-1) / CONTROL_PERIOD
+        speed = (normalize(offset, dim=-1) * velocity).sum(-1) / self.context.control_period
         return location_reward(offset.norm(dim=-1), speed)
 
     def observe(self, state: State) -> Tensor:
@@ -68,7 +68,10 @@ class TargetTask(Task):
 
     @staticmethod
     def way(offset: Tensor, state: State) -> Tensor:
-        """The direction, which shrinks within a metre, and the distance as far as it matters."""
+        """Describe an offset [envs, 2] to the policy, as a direction and a distance [envs, 3].
+
+        The direction shrinks within a metre, and the distance is capped.
+        """
         offset = in_heading_frame(offset, state)
         distance = offset.norm(dim=-1, keepdim=True)
         return torch.cat([offset / distance.clamp(min=1), distance.clamp(max=_SIGHT)], -1)

@@ -24,8 +24,12 @@ def tracking_reward(errors: dict[str, Tensor]) -> Tensor:
 
 
 class Track(Task):
-    """Errors are in the heading frame, as the policy sees neither its place nor its heading."""
+    """Motion tracking with a phase input and a hand-made reward.
 
+    Errors are in the heading frame, as the policy sees neither its place nor its heading.
+    """
+
+    saved = ("row",)
     default_weights = (1.0, 0.0)
     goal_names = ("phase (cosine)", "phase (sine)")
 

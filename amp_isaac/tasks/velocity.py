@@ -11,9 +11,8 @@ from torch.nn.functional import pad
 from amp_isaac import rotations
 from amp_isaac.errors import require
 from amp_isaac.state import State
-from amp_isaac.tasks.base import Demands, Task, TaskContext
+from amp_isaac.tasks.base import STANDING_SPEED, Demands, Task, TaskContext
 from amp_isaac.tasks.targets import in_heading_frame
-from amp_isaac.world.scene import CONTROL_PERIOD
 
 _HOLD_SECONDS = 10.0
 # Even draws never ask for these, and a user often does.
@@ -29,21 +28,24 @@ def velocity_reward(error: Tensor) -> Tensor:
 
 
 class Velocity(Task):
-    """A policy that is far from its command earns nothing either way, and learns to stand. So with
-    `ease` the reward is wider, and an episode may begin by asking for what its clip is doing. Such
-    an episode fails if it stalls, so its samples are spent on the gait.
+    """Velocity command tracking, as legged robots are trained. Limits are in m/s and rad/s.
+
+    A policy that is far from its command earns nothing either way, and learns to stand. So while
+    `ease` is above zero the reward is wider, and an episode may begin by asking for what its clip
+    is doing. Such an episode fails if it stalls, so that its samples are spent on the gait.
     """
 
+    saved = ("wanted", "_countdown", "_place", "_yaw", "_continues_clip", "_recent_velocity")
     default_weights = (0.3, 0.7)
     goal_names = ("command (forward) [m/s]", "command (left) [m/s]", "command (yaw) [rad/s]")
 
     def __init__(
         self,
         context: TaskContext,
-        min_speed: float,
-        max_speed: float,
-        max_sideways: float,
-        max_turn: float,
+        min_speed: float = -1.0,
+        max_speed: float = 2.0,
+        max_sideways: float = 0.3,
+        max_turn: float = 1.57,
     ) -> None:
         super().__init__(context)
         require(abs(max_speed) < math.inf, "task.max_speed", max_speed, "finite")
@@ -53,47 +55,51 @@ class Velocity(Task):
         self._spans = [(min_speed, max_speed), (-max_sideways, max_sideways), (-max_turn, max_turn)]
         self.wanted, self._countdown = context.zeros(3), context.zeros()
         self._place, self._yaw = context.zeros(2), context.zeros()
-        self._goes_on, self._lately = context.zeros().bool(), context.zeros(2)
+        self._continues_clip, self._recent_velocity = context.zeros().bool(), context.zeros(2)
 
     def reward(self, state: State) -> Tensor:
-        """Of the root's mean velocity over the step."""
+        """Compare the command with the root's mean velocity over the step."""
         root = state.coordinates
         move = in_heading_frame(root.root_pos[:, :2] - self._place, state)
         turn = (rotations.yaw(root.root_quat) - self._yaw + math.pi) % math.tau - math.pi
-        error = torch.cat([move, turn[:, None]], -1) / CONTROL_PERIOD - self.wanted
+        error = torch.cat([move, turn[:, None]], -1) / self.context.control_period - self.wanted
         return velocity_reward(error / (1 + self.ease))
 
     def observe(self, state: State) -> Tensor:
         return self.wanted
 
     def reset(self, mask: Tensor, state: State) -> None:
-        self._note(state)
+        self._remember_pose(state)
         self._draw(mask)
         if self.ease:
             root = state.coordinates
-            self._lately = torch.where(mask[:, None], self._velocity(state), self._lately)
-            doing = torch.cat([self._lately, root.root_ang_vel[:, 2:]], -1)
-            goes_on = mask & (self.context.uniform() < 2 * self.ease)
-            self.wanted = torch.where(goes_on[:, None], doing, self.wanted)
-            self._goes_on = self._goes_on | goes_on
+            self._recent_velocity = torch.where(
+                mask[:, None], self._velocity(state), self._recent_velocity
+            )
+            doing = torch.cat([self._recent_velocity, root.root_ang_vel[:, 2:]], -1)
+            continues = mask & (self.context.uniform() < 2 * self.ease)
+            self.wanted = torch.where(continues[:, None], doing, self.wanted)
+            self._continues_clip = self._continues_clip | continues
 
     def failed(self, state: State) -> Tensor | None:
         if not self.ease:
             return None
         asked = self.wanted[:, :2].square().sum(-1)
-        stalled = (self._lately * self.wanted[:, :2]).sum(-1) < asked / 2
-        return self._goes_on & stalled & (asked > _STALL_SPEED**2)
+        stalled = (self._recent_velocity * self.wanted[:, :2]).sum(-1) < asked / 2
+        return self._continues_clip & stalled & (asked > _STALL_SPEED**2)
 
     def advance(self, state: State) -> None:
-        self._note(state)
+        self._remember_pose(state)
         if self.ease:
-            self._lately = self._lately.lerp(self._velocity(state), CONTROL_PERIOD / _STALL_SECONDS)
+            self._recent_velocity = self._recent_velocity.lerp(
+                self._velocity(state), self.context.control_period / _STALL_SECONDS
+            )
         if not self.steered:
-            self._countdown = self._countdown - CONTROL_PERIOD
+            self._countdown = self._countdown - self.context.control_period
             self._draw(self._countdown <= 0)
 
     def steer(self, ahead: int, left: int, state: State) -> str:
-        """In whole steps, so that the keys can come to a stand."""
+        """Change the command in whole steps, so that the keys can bring it to a stand."""
         speed, _, turn = self.wanted[0].tolist()
         speed = _STEERING_SPEED * (round(speed / _STEERING_SPEED) + ahead)
         turn = _STEERING_TURN * (round(turn / _STEERING_TURN) + left)
@@ -109,6 +115,9 @@ class Velocity(Task):
         level = pad(self.wanted[:, :2], (0, 1))
         return rotations.rotate(rotations.from_yaw(self._yaw), level)[:, :2]
 
+    def asks_to_stand(self) -> Tensor:
+        return self.wanted.norm(dim=-1) < STANDING_SPEED
+
     def markers(self, state: State) -> Tensor:
         """Dots along the next 0.8 s of the commanded path."""
         seconds = torch.linspace(0.2, 0.8, 4, device=self.context.device)
@@ -119,7 +128,7 @@ class Velocity(Task):
     def _velocity(self, state: State) -> Tensor:
         return in_heading_frame(state.coordinates.root_vel[:, :2], state)
 
-    def _note(self, state: State) -> None:
+    def _remember_pose(self, state: State) -> None:
         self._place = state.coordinates.root_pos[:, :2].clone()
         self._yaw = rotations.yaw(state.coordinates.root_quat)
 
@@ -130,7 +139,7 @@ class Velocity(Task):
             wanted[:, 1:] *= uniform()[:, None] > _STRAIGHT_CHANCE
             wanted *= uniform()[:, None] > _STAND_CHANCE
         self.wanted = torch.where(mask[:, None], wanted, self.wanted)
-        self._goes_on = self._goes_on & ~mask
+        self._continues_clip = self._continues_clip & ~mask
         self._countdown = self._countdown.masked_fill(mask, _HOLD_SECONDS)
 
 

@@ -13,16 +13,17 @@ from amp_isaac.character.model import Character
 from amp_isaac.mocap.retarget.solve import Retargeted
 from amp_isaac.motion.clip import Clip
 from amp_isaac.viewing.stage import Frame, Stage
-from amp_isaac.world.scene import CONTROL_PERIOD, Scene
+from amp_isaac.world.scene import Scene
 
+FPS = 30
 _ACROSS_THE_VIEW = torch.tensor([0.906, 0.423, 0.0])
 
 
 def beside_source(
     clip: Clip, fitted: Retargeted, character: Character, seconds: float
 ) -> tuple[Stage, Iterator[Frame]]:
-    """At the control rate, turned so that the clip starts out facing x."""
-    times = torch.arange(0, min(clip.duration, seconds) - 1e-6, CONTROL_PERIOD)
+    """Return a stage and its frames at `FPS`, turned so that the clip starts out facing x."""
+    times = torch.arange(0, min(clip.duration, seconds) - 1e-6, 1 / FPS)
     c, turn = clip.sample(times), rotations.from_yaw(-rotations.yaw(clip.root_quat[0]))
     c.root_pos.copy_(rotations.rotate(turn, c.root_pos))
     c.root_quat.copy_(rotations.multiply(turn, c.root_quat))

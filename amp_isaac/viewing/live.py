@@ -14,7 +14,6 @@ from amp_isaac.evaluation.episodes import Policy
 from amp_isaac.viewing.display import can_open_window
 from amp_isaac.viewing.stage import Frame, Stage, root_height
 from amp_isaac.viewing.steering import explain, steer
-from amp_isaac.world.scene import CONTROL_PERIOD
 
 
 class Viewer(Protocol):
@@ -30,7 +29,7 @@ class Viewer(Protocol):
 
 
 def open_viewer(env: Environment, browser: bool = False) -> Viewer:
-    """The engine's own viewer, else a window where one can open, else the browser."""
+    """Open the engine's own viewer, else a window where one can open, else the browser."""
     simulation = getattr(env.engine.simulator, "simulation", None)
     if simulation is not None and not browser:
         from amp_isaac.viewing.isaac_gym import IsaacGymViewer
@@ -49,8 +48,8 @@ def open_stage(stage: Stage, browser: bool) -> Viewer:
     return WindowViewer(stage)
 
 
-def snapshot(env: Environment) -> Frame:
-    """The first environment, as it is now."""
+def current_frame(env: Environment) -> Frame:
+    """Return the first environment as it is now."""
     state = env.engine.state
     return Frame(
         state.coordinates.map(lambda x: x[0].cpu()),
@@ -64,21 +63,21 @@ def play(env: Environment, policy: Policy, viewer: Viewer, seconds: float) -> No
     def frames() -> Iterator[Frame]:
         observation = env.reset()
         while True:
-            yield snapshot(env)
+            yield current_frame(env)
             while viewer.keys:
                 steer(env, viewer.keys.popleft())
             observation, _ = env.step(policy(observation))
 
     explain(env)
-    show(frames(), viewer, seconds)
+    show(frames(), viewer, seconds, env.control_hz)
 
 
-def show(frames: Iterator[Frame], viewer: Viewer, seconds: float) -> None:
-    """In real time, for `seconds` of the viewer's time or until it is closed."""
+def show(frames: Iterator[Frame], viewer: Viewer, seconds: float, fps: int) -> None:
+    """Show frames in real time, for `seconds` of the viewer's time or until it is closed."""
     frame, shown, due = next(frames), 0, time.perf_counter()
-    while shown * CONTROL_PERIOD < seconds and viewer.show(frame):
+    while shown / fps < seconds and viewer.show(frame):
         if not viewer.paused:
             frame = next(frames)
         shown += 1
-        due = max(due + CONTROL_PERIOD, time.perf_counter())
+        due = max(due + 1 / fps, time.perf_counter())
         time.sleep(max(0, due - time.perf_counter()))

@@ -22,10 +22,10 @@ def explain(env: Environment) -> None:
 def steer(env: Environment, key: str) -> None:
     """From the first key on, an episode lasts until a fall, and only keys change what they set."""
     if key in _ARROWS:
-        env.task.steered = True
+        env.task.hand_over()
         goal = env.task.steer(*_ARROWS[key], env.engine.state)
     else:
         goal = env.styles.steer() if len(env.styles.names) > 1 else None
     if goal:
-        env.episode_steps = 2**62
+        env.remove_time_limit()
         _log.info("Now: %s", goal)

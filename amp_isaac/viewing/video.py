@@ -22,7 +22,6 @@ from amp_isaac.errors import ViewerError, one_line
 from amp_isaac.evaluation.episodes import Episodes
 from amp_isaac.viewing.display import has_display
 from amp_isaac.viewing.stage import HEIGHT, WIDTH, Frame, Stage, require_stage
-from amp_isaac.world.scene import CONTROL_HZ
 
 _GIF = "fps=25,scale=480:-1:flags=lanczos,split[a][b];[a]palettegen=64[p];[b][p]paletteuse=none"
 ENCODINGS = {".mp4": ["-c:v", "libx264", "-pix_fmt", "yuv420p"], ".gif": ["-vf", _GIF]}
@@ -77,7 +76,7 @@ def render(stage: Stage, frames: Iterable[Frame]) -> Iterator[np.ndarray]:
 
 
 def write_video(path: Path, env: Environment, episodes: Episodes) -> None:
-    """The episodes's first episode, up to and including a fall."""
+    """Render the first episode, up to and including a fall."""
     steps = min(int(episodes.alive[:, 0].sum()) + 1, len(episodes.alive))
     frames = (
         Frame(
@@ -87,12 +86,12 @@ def write_video(path: Path, env: Environment, episodes: Episodes) -> None:
         )
         for step in range(steps)
     )
-    write_frames(path, Stage.of(env), frames)
+    write_frames(path, Stage.of(env), frames, env.control_hz)
 
 
-def write_frames(path: Path, stage: Stage, frames: Iterable[Frame]) -> None:
+def write_frames(path: Path, stage: Stage, frames: Iterable[Frame], fps: int) -> None:
     images = render(stage, frames)
-    raw = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{WIDTH}x{HEIGHT}", "-r", str(CONTROL_HZ)]
+    raw = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{WIDTH}x{HEIGHT}", "-r", str(fps)]
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", *raw, "-i", "-"]
     with files.atomic_write(path) as scratch, TemporaryFile() as messages:
         # imageio-ffmpeg's own writer does not report a failure at the end, such as a full disk.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mujoco
 import numpy as np
 
+from amp_isaac.world.randomisation import variation
 from amp_isaac.world.scene import Scene
 
 
@@ -47,7 +48,7 @@ def physics_model(scene: Scene, physics_hz: int) -> mujoco.MjModel:
 def varied_fields(model: mujoco.MjModel, scene: Scene, count: int) -> dict[str, np.ndarray]:
     """Return the model's fields that domain randomisation changes, by name, as [count, ...]."""
     settings, fields = scene.randomisation, {}
-    friction, added_mass, gain, _ = (x.numpy() for x in settings.variation(count))
+    friction, added_mass, gain, _ = (x.numpy() for x in variation(settings, count))
 
     def varied(name: str) -> np.ndarray:
         fields[name] = np.repeat(getattr(model, name)[None], count, 0)

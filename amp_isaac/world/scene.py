@@ -8,13 +8,12 @@ import mujoco
 from torch import Tensor
 
 from amp_isaac.character.model import Character
+from amp_isaac.config.schema import Randomisation
 from amp_isaac.errors import require
 from amp_isaac.world.props import COLOUR, Ball
-from amp_isaac.world.randomisation import Randomisation
+from amp_isaac.world.randomisation import variation
 from amp_isaac.world.terrain import FLOOR, Terrain
 
-CONTROL_HZ = 30
-CONTROL_PERIOD = 1 / CONTROL_HZ
 GROUND = "amp_isaac_ground"
 
 
@@ -37,7 +36,7 @@ class Scene:
 
         Randomised gains scale the damping too, so it keeps its ratio to the stiffness.
         """
-        return self.randomisation.variation(count).gain[:, None] * self.character.stiffness
+        return variation(self.randomisation, count).gain[:, None] * self.character.stiffness
 
     def mujoco_spec(self) -> mujoco.MjSpec:
         """Return the character's model with our ground and props added.

@@ -1,6 +1,3 @@
-# @package _global_
-defaults:
-  - override /task: imitate
-
+task: imitate
 character: humanoid
 motion: deepmimic/cartwheel

@@ -1,9 +1,7 @@
-# @package _global_
-defaults:
-  - override /task: dribble
-
+task: dribble
 character: humanoid
 motion: gaits
+tuned_for_hz: 30
 initial_weights: humanoid_location
 max_samples: 12000000
 task_weight: 0.8

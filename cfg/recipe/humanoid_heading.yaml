@@ -1,9 +1,7 @@
-# @package _global_
-defaults:
-  - override /task: heading
-
+task: heading
 character: humanoid
 motion: gaits
+tuned_for_hz: 30
 max_samples: 8000000
 task_weight: 0.6
 style_weight: 0.4

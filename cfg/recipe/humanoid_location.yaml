@@ -1,9 +1,7 @@
-# @package _global_
-defaults:
-  - override /task: location
-
+task: location
 character: humanoid
 motion: gaits
+tuned_for_hz: 30
 initial_weights: humanoid_heading
 max_samples: 3000000
 task_weight: 0.6

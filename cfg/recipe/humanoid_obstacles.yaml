@@ -1,9 +1,7 @@
-# @package _global_
-defaults:
-  - override /task: obstacles
-
+task: obstacles
 character: humanoid
 motion: deepmimic/run
+tuned_for_hz: 30
 initial_weights: humanoid_heading
 max_samples: 7500000
 task_weight: 0.7

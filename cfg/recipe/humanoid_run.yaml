@@ -1,7 +1,4 @@
-# @package _global_
-defaults:
-  - override /task: imitate
-
+task: imitate
 character: humanoid
 motion: deepmimic/run
 num_envs: 512

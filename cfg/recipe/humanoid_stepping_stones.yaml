@@ -1,9 +1,7 @@
-# @package _global_
-defaults:
-  - override /task: stepping_stones
-
+task: stepping_stones
 character: humanoid
 motion: deepmimic/walk
+tuned_for_hz: 30
 initial_weights: humanoid_heading
 max_samples: 6000000
 task_weight: 0.8

@@ -1,9 +1,7 @@
-# @package _global_
-defaults:
-  - override /task: strike
-
+task: strike
 character: humanoid
 motion: gaits_and_punch
+tuned_for_hz: 30
 initial_weights: humanoid_location
 max_samples: 17000000
 task_weight: 0.8

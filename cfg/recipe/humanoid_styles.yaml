@@ -1,7 +1,4 @@
-# @package _global_
-defaults:
-  - override /task: imitate
-
+task: imitate
 character: humanoid
 motion: walk_or_zombie
 max_samples: 3500000

@@ -1,12 +1,10 @@
-# @package _global_
-defaults:
-  - override /task: heading
-
 character: humanoid
 motion: walk_with_wave
+tuned_for_hz: 30
 initial_weights: humanoid_heading
 max_samples: 2000000
 task:
+  name: heading
   min_speed: 1.0
   max_speed: 1.0
 train:

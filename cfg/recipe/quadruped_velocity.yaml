@@ -1,10 +1,8 @@
-# @package _global_
-defaults:
-  - override /task: velocity
-  - override /randomisation: robot
-
+task: velocity
+randomisation: robot
 character: quadruped
 motion: quadruped_gaits
+tuned_for_hz: 30
 actor_inputs: onboard
 max_samples: 10000000
 task_weight: 0.5

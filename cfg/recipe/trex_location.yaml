@@ -1,9 +1,7 @@
-# @package _global_
-defaults:
-  - override /task: location
-
+task: location
 character: trex
 motion: trex_gaits
+tuned_for_hz: 30
 initial_weights: trex_walk
 max_samples: 4000000
 train:

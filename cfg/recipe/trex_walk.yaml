@@ -1,7 +1,4 @@
-# @package _global_
-defaults:
-  - override /task: imitate
-
+task: imitate
 character: trex
 motion: trex_walk
 max_samples: 2000000

@@ -11,10 +11,10 @@ from torch import Tensor
 from torch.testing import assert_close
 
 from amp_isaac.character.model import Character, CharacterSource, load_character
+from amp_isaac.config.schema import Randomisation
 from amp_isaac.engines.base import Engine, EngineSettings
 from amp_isaac.state import Coordinates, State
 from amp_isaac.world.props import Ball
-from amp_isaac.world.randomisation import Randomisation
 from amp_isaac.world.scene import Scene
 from amp_isaac.world.terrain import Block, Terrain
 

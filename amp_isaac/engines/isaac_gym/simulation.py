@@ -18,6 +18,7 @@ from amp_isaac.engines.isaac_gym import asset as mjcf
 from amp_isaac.engines.isaac_gym import surroundings
 from amp_isaac.errors import EngineError
 from amp_isaac.world.props import COLOUR, Ball
+from amp_isaac.world.randomisation import variation
 from amp_isaac.world.scene import Scene
 
 CONTACT_OFFSET = 0.02  # metres: shapes this close are in contact
@@ -94,7 +95,7 @@ class Simulation:
         grid = spacing * np.stack([number % columns, number // columns, 0 * number], -1)
         self.origins = torch.tensor(grid, dtype=torch.float32, device=settings.device)
         drives, self.envs = self._drive_properties(asset, model), []
-        worlds = torch.stack(scene.randomisation.variation(settings.num_envs), -1).tolist()
+        worlds = torch.stack(variation(scene.randomisation, settings.num_envs), -1).tolist()
         for index, (origin, (friction, added_mass, gain, _)) in enumerate(zip(grid, worlds)):
             # An env has no size, so that its frame is the sim's. We spread the actors ourselves.
             zero, own = gymapi.Vec3(0.0, 0.0, 0.0), drives.copy()

@@ -1,0 +1,65 @@
+"""Training aids: additions to plain AMP that make it learn in fewer samples.
+
+Each is a separate object with its own schedule, and none is used in evaluation or play.
+`train=paper` turns them all off.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from amp_isaac.aids.curriculum import TaskCurriculum
+from amp_isaac.aids.early_termination import EarlyTermination
+from amp_isaac.aids.following import ClipFollowing
+from amp_isaac.aids.guide import Guide
+from amp_isaac.aids.retry import RetriedStarts
+from amp_isaac.amp.priors import Priors
+from amp_isaac.config.schema import Config
+from amp_isaac.env.aid import EpisodeAid
+from amp_isaac.env.environment import Environment
+from amp_isaac.env.reference import Reference
+from amp_isaac.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Aids:
+    """The aids of one run. One that is turned off is absent.
+
+    Attributes:
+        in_episodes: Those that the environment calls.
+        guide: The one that adds to the actor's loss.
+        following: The one that adds to the style reward. It is also in `in_episodes`.
+    """
+
+    in_episodes: list[EpisodeAid]
+    guide: Guide | None
+    following: ClipFollowing | None
+
+
+def make_aids(config: Config, env: Environment, priors: Priors, reference: Reference) -> Aids:
+    """Build the aids that the settings ask for. `reference` is on the learner's device.
+
+    The guide and clip following bring in the clips' style, so `style_weight=0` turns them off.
+    """
+    train, guide, following = config.train, None, None
+    in_episodes: list[EpisodeAid] = []
+    if train.follow_weight and config.style_weight:
+        first, last = train.follow_weight
+        weight = Schedule(first, last, train.follow_until or train.guide_until)
+        following = ClipFollowing(env.reference, env.num_envs, weight, train.strict_follow_weight)
+        in_episodes.append(following)
+    if train.guide_weight and config.style_weight:
+        fading = Schedule(train.guide_weight, 0, train.guide_until)
+        guide = Guide(reference, priors, fading, train.guide_kept * train.guide_weight)
+
+    until = train.early_termination_until
+    if until is None:
+        until = train.guide_until if guide else 0
+    if until:
+        in_episodes.append(EarlyTermination(env.reference, until))
+    if train.retry_chance:
+        in_episodes.append(RetriedStarts(train.retry_chance, env.task.context))
+    until = train.guide_until if train.ease_until is None else train.ease_until
+    if until:
+        in_episodes.append(TaskCurriculum(env.task, Schedule(1, 0, until)))
+    return Aids(in_episodes, guide, following)

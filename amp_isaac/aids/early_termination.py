@@ -1,0 +1,42 @@
+"""Early termination of an episode whose character has begun to fall."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from amp_isaac.env.aid import EpisodeAid
+from amp_isaac.env.features import GRAVITY_UP, ROOT_HEIGHT
+from amp_isaac.env.reference import Reference
+from amp_isaac.env.step import Step
+
+_HEIGHT_SHARE = 0.8  # of the lowest that the root is in any clip
+_EXTRA_LEAN = 0.6  # radians past the most that the root leans in any clip
+
+
+class EarlyTermination(EpisodeAid):
+    """Fails an episode once the root is much lower, or leans much more, than in any clip.
+
+    Without it a fall ends when a body lands. That takes some 20 steps more, which teach nothing.
+
+    Args:
+        until: The share of the run for which it acts.
+    """
+
+    name = "early_termination"
+
+    def __init__(self, reference: Reference, until: float) -> None:
+        self._until = until
+        self._is_on = True
+        self._least_height = _HEIGHT_SHARE * reference.features[:, ROOT_HEIGHT].min()
+        lean = (-reference.features[:, GRAVITY_UP].max()).clamp(-1, 1).acos() + _EXTRA_LEAN
+        self._most_gravity_up = torch.where(lean < torch.pi, -lean.cos(), torch.inf)
+
+    def set_progress(self, progress: float) -> None:
+        self._is_on = progress < self._until
+
+    def failed(self, step: Step) -> Tensor | None:
+        if not self._is_on:
+            return None
+        too_low = step.features[:, ROOT_HEIGHT] < self._least_height
+        return too_low | (step.features[:, GRAVITY_UP] > self._most_gravity_up)

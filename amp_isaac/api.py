@@ -1,0 +1,208 @@
+"""The Python API. `amp_isaac` exports all of it, and the command line is a client of it.
+
+Settings are a dict with the command line's keys, dotted or nested: `{"train.discount": 0.98}`.
+A mistake in them raises `amp_isaac.UserError`. A policy is the path of a checkpoint, or the name
+of a shipped policy.
+
+Each function imports what it needs only after it has checked the settings. A mistyped key is
+therefore refused at once, and Isaac Gym is imported before torch, as it must be.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Optional, Union
+
+from amp_isaac import files
+from amp_isaac.config.reading import Request, read_request
+from amp_isaac.errors import ConfigError, require
+from amp_isaac.isaac_import import import_isaac_gym
+from amp_isaac.results import Callback, Run
+
+if TYPE_CHECKING:
+    from amp_isaac.deploy.policy import TrainedPolicy
+    from amp_isaac.env.environment import Environment
+    from amp_isaac.run.experiment import Experiment
+
+PathLike = Union[str, "os.PathLike[str]"]
+Settings = Optional["Mapping[str, Any]"]
+MAX_RECORD_SECONDS = 3600
+
+
+def train(settings: Settings = None, callbacks: Sequence[Callback] = ()) -> Run:
+    """Train a policy in a new folder under runs/, or with `checkpoint` resume a run.
+
+    Args:
+        settings: As for `train.py`, but no viewer opens unless `headless` is False.
+        callbacks: Each is called with an `Iteration` after every iteration. If one returns True,
+            the run is evaluated, saved and stopped.
+
+    Raises:
+        Interrupted: Ctrl-C or another signal stopped the run. It was saved first.
+    """
+    request = _request(settings)
+    are_functions = isinstance(callbacks, Sequence) and all(map(callable, callbacks))
+    require(are_functions, "callbacks", callbacks, "a list of functions")
+    chosen, launched = request.chosen, int(os.environ.get("WORLD_SIZE", 1)) > 1
+    require(not chosen.get("test"), "test", True, "false here. To play, call `play` or `evaluate`")
+    if chosen.get("multi_gpu") and not launched and "MASTER_PORT" not in os.environ:
+        raise ConfigError(
+            "multi_gpu=True needs a process for each GPU: torchrun --nproc_per_node=N train.py ..."
+        )
+    implied = {
+        "headless": chosen.get("headless", True),
+        **({"multi_gpu": True} if launched else {}),
+    }
+    from amp_isaac.run import experiment, loop
+
+    return loop.train(experiment.training_experiment(request.with_settings(implied)), callbacks)
+
+
+def evaluate(policy: PathLike, settings: Settings = None) -> dict[str, Any]:
+    """Measure a policy, and return the metrics as `amp-isaac eval --json` prints them.
+
+    Args:
+        settings: Changes to the policy's own, such as `{"engine.physics_hz": 960}`. `num_envs` is
+            the number of episodes, and `seed` chooses other ones.
+    """
+    experiment = _playing(policy, settings, needs_real_clips=True)
+    from amp_isaac.run import playing
+
+    return playing.evaluate(experiment)
+
+
+def play(
+    policy: PathLike, settings: Settings = None, *, browser: bool = False, seconds: float = math.inf
+) -> None:
+    """Show a policy in a window or a browser, until that is closed or `seconds` have passed."""
+    experiment = _playing(policy, settings)
+    from amp_isaac.run import playing
+
+    playing.watch(experiment, browser, seconds)
+
+
+def record(
+    policy: PathLike,
+    output: PathLike,
+    settings: Settings = None,
+    *,
+    seconds: float = 10.0,
+    loop: bool = False,
+    force: bool = False,
+) -> Path:
+    """Write one episode of a policy to a file, and return that file's path.
+
+    Args:
+        output: A video (.mp4 or .gif), or a clip (.npz or .bvh).
+        seconds: The episode's length. A fall ends it sooner.
+        loop: Keep only the cycle that closes best, as a looping clip.
+        force: Replace `output` if it exists.
+    """
+    rule = f"positive, and at most {MAX_RECORD_SECONDS}"
+    require(0 < seconds <= MAX_RECORD_SECONDS, "--seconds", seconds, rule)
+    request = _request(settings, policy)
+    from amp_isaac.mocap.formats import writers
+    from amp_isaac.run import experiment, playing
+    from amp_isaac.viewing.video import ENCODINGS
+
+    path = files.new_output(output, [*([] if loop else ENCODINGS), *writers.WRITERS], force)
+    playing.record(experiment.playing_experiment(request), path, seconds, loop)
+    return path
+
+
+def export(
+    policy: PathLike, output: PathLike, settings: Settings = None, *, force: bool = False
+) -> Path:
+    """Write a policy as an ONNX file that describes its own inputs, and return that file's path.
+
+    Args:
+        force: Replace `output` if it exists.
+    """
+    path = files.new_output(output, [".onnx"], force)
+    experiment = _playing(policy, settings)
+    from amp_isaac.deploy import onnx_file
+
+    onnx_file.export(experiment, path)
+    return path
+
+
+def load_policy(policy: PathLike, device: str = "cpu") -> TrainedPolicy:
+    """Load a policy as a function from observations to joint targets. It builds no simulator."""
+    import_isaac_gym()
+    from amp_isaac.deploy.policy import TrainedPolicy
+    from amp_isaac.engines import checked_device
+    from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
+
+    return TrainedPolicy.of(
+        load_checkpoint(find_checkpoint(policy)), checked_device("device", str(device))
+    )
+
+
+def make_env(settings: Settings = None) -> Environment:
+    """Build a vectorised environment, with `reset()` and `step(joint_targets)` on tensors.
+
+    It is training's environment without the training aids. Call its `close()` when you are done.
+
+    Args:
+        settings: As for `train`. With `checkpoint`, the rest default to that policy's own.
+    """
+    return _environment(_for_environment(settings))
+
+
+def benchmark(settings: Settings = None) -> dict[str, float]:
+    """Time the start of a run, and return the figures of `amp-isaac bench`. It writes no files."""
+    request = _request(settings)
+    if any(request.chosen.get(key) for key in ("checkpoint", "multi_gpu", "test")):
+        raise ConfigError("bench times a new run in one process: no checkpoint, test or multi_gpu")
+    from amp_isaac.run import bench, experiment
+
+    return bench.bench(experiment.training_experiment(request))
+
+
+def register_rl_games(runner: Any) -> None:
+    """Teach an rl-games `Runner` the algorithm `amp` and the environment `amp_isaac`.
+
+    An ordinary rl-games YAML file can then name them. That environment's `env_config` holds
+    settings as for `make_env`. See docs/rl_games.md.
+    """
+    from amp_isaac.learn.rl_games import plugin
+    from amp_isaac.learn.rl_games.vecenv import AmpVecEnv
+
+    def make_vec_env(settings: dict[str, Any], device: str) -> AmpVecEnv:
+        experiment = _for_environment(settings)
+        return AmpVecEnv(_environment(experiment), experiment.config.rewards, device)
+
+    plugin.register(runner, make_vec_env)
+
+
+def _request(settings: Settings, policy: PathLike | None = None) -> Request:
+    request = read_request({} if settings is None else settings, policy)
+    import_isaac_gym()  # A failure is reported later, if that engine is wanted.
+    return request
+
+
+def _playing(policy: PathLike, settings: Settings, needs_real_clips: bool = False) -> Experiment:
+    request = _request(settings, policy)
+    from amp_isaac.run.experiment import playing_experiment
+
+    return playing_experiment(request, needs_real_clips)
+
+
+def _for_environment(settings: Settings) -> Experiment:
+    request = _request(settings)
+    from amp_isaac.run.experiment import playing_experiment, training_experiment
+
+    return (playing_experiment if request.chosen.get("checkpoint") else training_experiment)(
+        request
+    )
+
+
+def _environment(experiment: Experiment) -> Environment:
+    from amp_isaac.run.building import make_environment
+
+    config = experiment.config
+    seconds = config.train.episode_seconds
+    return make_environment(experiment, config.num_envs, seconds, config.seed, training=True)

@@ -1,0 +1,1 @@
+"""Learning: the actor and the critic, rollouts, and the learners that train on them."""

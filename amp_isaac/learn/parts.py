@@ -1,0 +1,81 @@
+"""What every learner works with: the networks, the priors, the aids and the collector."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from amp_isaac import ranks
+from amp_isaac.aids import following, make_aids
+from amp_isaac.amp.prior import Prior
+from amp_isaac.amp.priors import Priors, ScopedPrior, select_columns
+from amp_isaac.amp.reward import RewardWeights
+from amp_isaac.config.schema import Config, PriorConfig
+from amp_isaac.env.environment import Environment, Transition
+from amp_isaac.env.features import ROOT_VELOCITY, columns_of
+from amp_isaac.env.reference import Reference
+from amp_isaac.learn.collector import Collector
+from amp_isaac.learn.networks import Actor, Critic
+from amp_isaac.precision import fast_dtype
+
+
+class TrainingParts:
+    """The parts of a run that do not depend on its learning algorithm.
+
+    Args:
+        env: The training environment. The run's aids are added to it.
+        reference: The clips, on the device that is to learn.
+    """
+
+    def __init__(self, config: Config, env: Environment, reference: Reference) -> None:
+        train = config.train
+        self.config = config
+        self.env = env
+        self.device = reference.features.device
+        self.dtype = fast_dtype(self.device) if train.mixed_precision else torch.float32
+        actor_inputs, critic_inputs = len(env.inputs.actor_names), len(env.inputs.critic_names)
+        self.actor = Actor(actor_inputs, train.hidden, reference.mean_pose(), self.dtype)
+        self.critic = Critic(critic_inputs, train.hidden, self.dtype)
+        for network in (self.actor, self.critic):
+            ranks.copy_first_(network.to(self.device))
+        self.priors = make_priors(train.prior, reference, len(env.styles.names), self.dtype)
+        self.aids = make_aids(config, env, self.priors, reference)
+        env.add_aids(self.aids.in_episodes)
+        self.collector = Collector(env, self.actor, train.horizon)
+        self._weights = RewardWeights(config.task_weight, config.style_weight, config.rewards)
+
+    def rewards(self, steps: Transition) -> dict[str, Tensor]:
+        """Score a rollout's steps.
+
+        Returns each reward [steps, envs] by its name before weighting, and their weighted sum as
+        "total". The step in which a world broke earns nothing.
+        """
+        is_sound = ~steps.broken
+        style = self.priors.reward(steps.window, steps.style) * is_sound
+        named = {"task": steps.task_reward, "style": style, **steps.rewards}
+        if self.aids.following:
+            named["follow"] = steps.aids[following.REWARD] * is_sound
+            style = self.aids.following.blend(style, steps.aids) * is_sound
+        return {**named, "total": self._weights.total(steps.task_reward, style, steps.rewards)}
+
+
+def make_priors(
+    config: PriorConfig, reference: Reference, style_count: int, dtype: torch.dtype
+) -> Priors:
+    """Build a prior for each group of the reference's clips."""
+    weights = torch.ones_like(reference.features[0])
+    weights[ROOT_VELOCITY] = config.root_velocity_weight
+
+    def sample(group: int, columns: Tensor | None, count: int) -> Tensor:
+        return select_columns(reference.sample_windows(count, group), columns)
+
+    members = []
+    for index, group in enumerate(reference.groups):
+        own = columns_of(reference.character, group.joints, group.has_root)
+        columns = torch.tensor(own, device=weights.device) if len(own) < len(weights) else None
+        own_weights = select_columns(weights, columns)
+        prior = Prior(config, partial(sample, index, columns), own_weights, dtype)
+        members.append(ScopedPrior(group.name, prior, group.style, columns))
+    return Priors(members, style_count)

@@ -1,1 +1,0 @@
-"""The rl-games plugin: a vecenv, an agent and a player. Nothing else imports rl-games."""

@@ -1,0 +1,269 @@
+"""Puts a request together with everything that it implies: settings, character and clips.
+
+This is the one place that says which layers of settings there are, and in which order.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from amp_isaac import files
+from amp_isaac.character.model import Character, load_character
+from amp_isaac.config.layers import Layer, as_layer, merge, section, without_automatic
+from amp_isaac.config.reading import Request, read_file
+from amp_isaac.config.schema import DEFAULT_CONTROL_HZ, Config
+from amp_isaac.engines import engine_class, engine_names
+from amp_isaac.errors import require
+from amp_isaac.mocap.load import load_clips
+from amp_isaac.mocap.options import ClipOptions
+from amp_isaac.mocap.sets import has_extra
+from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.styles import style_names
+from amp_isaac.run import inheriting, machine
+from amp_isaac.run.checkpoint import Checkpoint, find_checkpoint, load_checkpoint
+from amp_isaac.tasks import derives_from, task_class, task_settings
+
+_log = logging.getLogger(__name__)
+_DEFAULT_ITERATIONS = 300
+_LEAST_DEFAULT_SAMPLES = 2_400_000
+_MOTION_KEYS = ["motion", "ground_clips", *(f"motion_{name}" for name in vars(ClipOptions()))]
+# Weights are of little use with other values of these, so a run that starts from them takes theirs.
+_KEYS_OF_WEIGHTS = ("train.hidden", "damping_factor", "control_hz", "actor_inputs", "actor_history")
+_TERM_KEYS = ("observations.actor", "observations.critic")
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A checkpoint, with the file that it was read from and that file's time of change."""
+
+    checkpoint: Checkpoint
+    path: Path
+    changed_ns: int
+
+    @staticmethod
+    def load(policy: str) -> Stored:
+        path = find_checkpoint(policy)
+        changed_ns = path.stat().st_mtime_ns
+        return Stored(load_checkpoint(path), path, changed_ns)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """All that is needed to build environments and to train or play in them.
+
+    Attributes:
+        character: As its file describes it, before `damping_factor`.
+        stored: The checkpoint that is resumed or played.
+        initial_weights: The checkpoint that a new run takes its networks from.
+    """
+
+    request: Request
+    config: Config
+    character: Character
+    clips: list[Clip]
+    stored: Stored | None = None
+    initial_weights: Checkpoint | None = None
+
+    def is_unchanged(self) -> bool:
+        """Whether the character, the clips and the task are those of the stored checkpoint."""
+        if self.stored is None:
+            return False
+        then, task = self.stored.checkpoint, self.config.task
+        return (
+            then.character == self.character.source
+            and then.settings["task.name"] == task["name"]
+            and task_settings(merge(then.settings).task) == task
+            and then.settings["empty_styles"] == self.config.empty_styles
+            and len(then.clips) == len(self.clips)
+            and all(map(Clip.matches, then.clips, self.clips))
+        )
+
+
+def training_experiment(request: Request) -> Experiment:
+    """Prepare a new run, or with the setting `checkpoint` a resumed one."""
+    policy = request.chosen.get("checkpoint")
+    if not policy:
+        return _assemble(request, {}, None)
+    stored = Stored.load(policy)
+    inherited = inheriting.for_resuming(stored.checkpoint.settings, request, stored.path)
+    experiment = _assemble(request, inherited, stored)
+    now, by_recipe = as_layer(experiment.config), set(request.recipe) - set(request.user)
+    changed = [
+        f"{k}={now[k]}" for k in now if k in by_recipe and inherited.get(k, now[k]) != now[k]
+    ]
+    if changed:
+        _log.warning("The recipe changes the checkpoint's settings to: %s", ", ".join(changed))
+    return experiment
+
+
+def playing_experiment(request: Request, needs_real_clips: bool = False) -> Experiment:
+    """Prepare to play the policy that the setting `checkpoint` names.
+
+    Args:
+        needs_real_clips: The metrics compare with the clips, so the start states that a shipped
+            policy may hold in their place will not do.
+    """
+    stored = Stored.load(str(request.chosen.get("checkpoint")))
+    inherited = inheriting.for_playing(stored.checkpoint.settings, request)
+    return _assemble(request, inherited, stored, starts_suffice=not needs_real_clips)
+
+
+def check_request(request: Request) -> None:
+    """Refuse the settings of a new run where that needs neither its machine nor its clips."""
+    chosen = without_automatic(request.chosen)
+    if "engine.name" in chosen:
+        choices = ", ".join(engine_names())
+        require(chosen["engine.name"] in engine_names(), "engine", chosen["engine.name"], choices)
+    character = load_character(chosen.get("character", Config().character))
+    weights = _weights_layer(_initial_weights(chosen))
+    merge(_character_layer(character), weights, request.recipe, request.user)
+
+
+def _assemble(
+    request: Request, inherited: Layer, stored: Stored | None, starts_suffice: bool = False
+) -> Experiment:
+    checkpoint, user = stored.checkpoint if stored else None, request.user
+    if checkpoint:
+        weights = user.get("initial_weights")
+        require(not weights, "initial_weights", weights, "given without checkpoint=")
+        user = {**user, "initial_weights": None}  # A recipe's were for the start of the run.
+    task_name = {**as_layer(Config()), **inherited, **request.chosen}["task.name"]
+    inherited = _beneath(user, inherited, task_name, kept=inheriting.FIXED_KEYS)
+    recipe = _beneath(user, request.recipe, task_name)
+    chosen = {**inherited, **without_automatic(recipe), **without_automatic(user)}
+    wanted = {**as_layer(Config()), **chosen}
+
+    character = _character(wanted, user, checkpoint)
+    clips = _clips(wanted, user, checkpoint, character, starts_suffice)
+    initial_weights = _initial_weights(chosen)
+    devices = machine.choose_devices(chosen)
+    if checkpoint and checkpoint.settings["engine.name"] != devices["engine.name"]:
+        # A physics rate that suited one engine may be too coarse for another.
+        least = engine_class(devices["engine.name"]).default_physics_hz
+        if inherited.get("engine.physics_hz", least) < least:
+            del inherited["engine.physics_hz"]
+
+    of_clips = _clips_layer(chosen, wanted, clips, on_gpu=devices["sim_device"] != "cpu")
+    config = merge(
+        machine.machine_defaults(devices, chosen),
+        _task_layer(task_name),
+        _character_layer(character),
+        of_clips,
+        _weights_layer(initial_weights),
+        inherited,
+        recipe,
+        user,
+        devices,
+    )
+    if config.acrobatic and not checkpoint:
+        taken = [f"{k}={v}" for k, v in of_clips.items() if as_layer(config)[k] == v]
+        typed = " ".join(text.replace(" ", "") for text in taken)
+        _log.info("For acrobatics: %s. To do without, add acrobatic=False.", typed)
+    config = _completed(config, machine.world_size(chosen))
+    return Experiment(request, config, character, clips, stored, initial_weights)
+
+
+def _beneath(user: Layer, layer: Layer, task_name: str, kept: Sequence[str] = ()) -> Layer:
+    """Return a lower layer without what the user's own settings cancel.
+
+    `auto` cancels a value, but for those `kept`. Another task cancels `task.*`, unless it derives
+    from the layer's.
+    """
+    cancelled = set(user) - set(without_automatic(user)) - set(kept)
+    if not derives_from(task_name, layer.get("task.name", task_name)):
+        cancelled |= {key for key in layer if key.startswith("task.")}
+        if 0 in (
+            layer.get("task_weight"),
+            layer.get("style_weight"),
+        ):  # as `imitate` or `track` has
+            cancelled |= {"task_weight", "style_weight"}
+    return {key: value for key, value in layer.items() if key not in cancelled}
+
+
+def _is_as_stored(keys: list[str], wanted: Layer, user: Layer, checkpoint: Checkpoint) -> bool:
+    """A path that the user gives is read again, since its file may have changed."""
+    return all(key not in user and wanted[key] == checkpoint.settings[key] for key in keys)
+
+
+def _character(wanted: Layer, user: Layer, checkpoint: Checkpoint | None) -> Character:
+    if checkpoint and _is_as_stored(["character"], wanted, user, checkpoint):
+        return Character(checkpoint.character)
+    return load_character(wanted["character"])
+
+
+def _clips(
+    wanted: Layer,
+    user: Layer,
+    checkpoint: Checkpoint | None,
+    character: Character,
+    starts_suffice: bool,
+) -> list[Clip]:
+    if (
+        checkpoint
+        and _is_as_stored(_MOTION_KEYS, wanted, user, checkpoint)
+        and Character(checkpoint.character).joint_names == character.joint_names
+        # A shipped policy may hold only start states, and name clips of the [mocap] extra.
+        and (not checkpoint.starts_only or (starts_suffice and not has_extra()))
+    ):
+        return checkpoint.clips
+    options = ClipOptions(**section(wanted, "motion_"))
+    return load_clips(wanted["motion"], character, wanted["ground_clips"], options)
+
+
+def _initial_weights(chosen: Layer) -> Checkpoint | None:
+    policy = chosen.get("initial_weights")
+    return load_checkpoint(find_checkpoint(policy)) if policy else None
+
+
+def _task_layer(name: str) -> Layer:
+    task = task_class(name)
+    task_weight, style_weight = task.default_weights if task.has_goal else (0, 1)
+    return {"task_weight": float(task_weight), "style_weight": float(style_weight)}
+
+
+def _character_layer(character: Character) -> Layer:
+    return {"control_hz": character.source.control_hz or DEFAULT_CONTROL_HZ}
+
+
+def _clips_layer(chosen: Layer, wanted: Layer, clips: list[Clip], on_gpu: bool) -> Layer:
+    """Return the defaults for acrobatics if they are asked for, or if the clips call for them."""
+    is_acrobatic = chosen.get("acrobatic")
+    if is_acrobatic is None:
+        # A goal or a change of style would lead away from the clip that is followed.
+        is_acrobatic = (
+            not task_class(wanted["task.name"]).has_goal
+            and len(style_names(clips, wanted["empty_styles"])) == 1
+            and any(clip.is_acrobatic() for clip in clips)
+        )
+    if not is_acrobatic:
+        return {}
+    layer = read_file(files.CONFIGS / "acrobatic.yaml")
+    if wanted["max_samples"]:
+        del layer["max_iterations"]
+    if on_gpu:
+        del layer["num_envs"]
+    return {"acrobatic": True, **layer}
+
+
+def _weights_layer(weights: Checkpoint | None) -> Layer:
+    """A user's own observation terms are left out, since a checkpoint never imports code."""
+    if weights is None:
+        return {}
+    terms = {key: [t for t in weights.settings[key] if "." not in t] for key in _TERM_KEYS}
+    return {**terms, **{key: weights.settings[key] for key in _KEYS_OF_WEIGHTS}}
+
+
+def _completed(config: Config, world_size: int) -> Config:
+    """Add what follows from the merged settings: the task's defaults and the default budget."""
+    task_counts = config.task_weight > 0 and task_class(config.task["name"]).has_goal
+    is_rewarded = task_counts or config.style_weight > 0 or any(config.rewards.values())
+    rule = "positive, or this task gives no reward at all"
+    require(is_rewarded, "style_weight", config.style_weight, rule)
+    max_samples = config.max_samples
+    if max_samples is None and config.max_iterations is None:
+        iteration = world_size * config.num_envs * config.train.horizon
+        max_samples = max(_LEAST_DEFAULT_SAMPLES, _DEFAULT_ITERATIONS * iteration)
+    return replace(config, task=task_settings(config.task), max_samples=max_samples)

@@ -1,0 +1,138 @@
+"""The training loop, which every rank runs until the budget is spent or a stop is asked for."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+import torch
+
+from amp_isaac import ranks
+from amp_isaac.env.environment import Environment
+from amp_isaac.errors import UserError
+from amp_isaac.results import Callback, Interrupted, Iteration, Run
+from amp_isaac.run.evaluator import Evaluator
+from amp_isaac.run.experiment import Experiment
+from amp_isaac.run.outputs import RunOutputs
+from amp_isaac.run.signals import StopRequest
+from amp_isaac.run.trainer import Trainer, make_trainer
+from amp_isaac.viewing import live
+
+_log = logging.getLogger(__name__)
+_PAUSE_SECONDS = 0.02  # between redraws of a paused viewer
+
+
+def train(experiment: Experiment, callbacks: Sequence[Callback] = ()) -> Run:
+    """Start a run, or go on from the experiment's checkpoint. Callbacks run on rank 0.
+
+    Raises:
+        Interrupted: A signal stopped the run, which was saved first.
+    """
+    config = experiment.config
+    with ExitStack() as stack:
+        if config.multi_gpu:
+            stack.enter_context(ranks.joined(torch.device(config.rl_device)))
+        watched = ranks.index() == 0 and not config.headless
+        trainer = stack.enter_context(make_trainer(experiment, watched))
+        if trainer.iterations_left() <= 0:
+            raise UserError(
+                f"the run has reached its budget, at {trainer.samples:,} samples and "
+                f"{trainer.iteration} iterations. To go on, raise max_samples or max_iterations"
+            )
+        stop = stack.enter_context(closing(StopRequest()))
+        if watched:
+            viewer = stack.enter_context(closing(live.open_viewer(trainer.env)))
+            trainer.parts.collector.call_after_each_step(lambda: _show(viewer, trainer.env, stop))
+        # Only now, with nothing left to refuse, is anything written.
+        leader = _Leader(trainer, callbacks, stop, stack) if ranks.index() == 0 else None
+
+        is_over = False
+        while not is_over:
+            figures = trainer.iterate()
+            if leader:
+                leader.report(figures)
+            is_over = ranks.on_any(stop.asked) or trainer.iterations_left() <= 0
+            if is_over or trainer.iteration % config.train.save_every == 0:
+                states = ranks.gather(trainer.rank_state())
+                if leader:
+                    leader.save(states)
+        run: Run = ranks.from_first(leader and leader.result())
+
+    if leader and leader.failure:
+        raise leader.failure
+    if run.finished:
+        _log.info("Done. To watch: amp-isaac play %s", shlex.quote(str(run.best)))
+        return run
+    last = shlex.quote(str(run.last))
+    _log.info("Stopped and saved. To resume: amp-isaac train checkpoint=%s", last)
+    if stop.signal:
+        raise Interrupted(run, stop.signal)
+    return run
+
+
+class _Leader:
+    """What rank 0 alone does after an iteration: evaluate, call back, log and save."""
+
+    def __init__(
+        self, trainer: Trainer, callbacks: Sequence[Callback], stop: StopRequest, stack: ExitStack
+    ) -> None:
+        self._trainer = trainer
+        self._callbacks = callbacks
+        self._stop = stop
+        self.failure: Exception | None = None
+        self._outputs = RunOutputs(trainer, stack)
+        self._evaluator = Evaluator(trainer, self._outputs)
+
+    def report(self, learned: dict[str, float]) -> None:
+        trainer = self._trainer
+        figures: dict[str, Any] = dict(learned)
+        is_due = trainer.iteration % trainer.config.train.eval_every == 0
+        is_due |= trainer.iterations_left() <= 0
+        if is_due:
+            figures.update(self._evaluator.evaluate())
+        if self._call_back(figures):
+            self._stop.ask()
+            if not is_due:  # The caller will want a best.pth.
+                figures.update(self._evaluator.evaluate())
+        self._outputs.log(figures)
+
+    def _call_back(self, figures: dict[str, Any]) -> bool:
+        """Return whether a callback wants the run to stop, which one that fails does."""
+        trainer = self._trainer
+        known = {name: value for name, value in figures.items() if value is not None}
+        told = Iteration(trainer.iteration, trainer.samples, known, trainer.learner.policy)
+        try:
+            answers = [callback(told) for callback in self._callbacks]
+        except Exception as error:  # It is raised again once the run is saved.
+            self.failure = error
+            return True
+        return any(answers)
+
+    def save(self, rank_states: list[dict[str, Any]]) -> None:
+        self._outputs.checkpoint(rank_states).save(self._outputs.folder.last)
+
+    def result(self) -> Run:
+        trainer, folder = self._trainer, self._outputs.folder
+        return Run(
+            path=folder.path,
+            best=folder.best,
+            last=folder.last,
+            config=trainer.config,
+            samples=trainer.samples,
+            metrics=self._evaluator.best,
+            finished=trainer.iterations_left() <= 0,
+        )
+
+
+def _show(viewer: live.Viewer, env: Environment, stop: StopRequest) -> None:
+    """Draw the first environment. Training waits while the viewer is paused, and stops with it."""
+    while not stop.asked:
+        if not viewer.show(live.current_frame(env)):
+            stop.ask()
+        if not viewer.paused:
+            return
+        time.sleep(_PAUSE_SECONDS)

@@ -1,2 +1,0 @@
-name: location
-max_distance: 10.0 # metres to a new target

@@ -1,2 +1,0 @@
-name: strike
-max_distance: 10.0 # metres to a far target

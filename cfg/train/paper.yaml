@@ -1,0 +1,7 @@
+# Plain AMP, with every training aid off. Only the discriminator carries the clips' style.
+train:
+  guide_weight: 0
+  early_termination_until: 0
+  follow_weight: null
+  retry_chance: 0
+  ease_until: 0
