@@ -20,6 +20,8 @@ class Run:
         config: Its settings, with every `auto` resolved.
         samples: The control steps that it has trained on, over all resumes.
         metrics: The metrics of `best`. None if it stopped before its first evaluation.
+        learned: Whether `best` has learned the motion.
+        verdict: The same in plain words, with what is missing and what to try.
         finished: Whether it spent its whole budget.
     """
 
@@ -29,6 +31,8 @@ class Run:
     config: Config
     samples: int
     metrics: dict[str, float | None] | None
+    learned: bool
+    verdict: str
     finished: bool
 
 

@@ -12,6 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from amp_isaac import rotations
+from amp_isaac.character.kinematics import body_poses
 from amp_isaac.cli.overrides import parse_overrides
 from amp_isaac.config.layers import merge
 from amp_isaac.config.reading import read_layer, read_request
@@ -20,6 +21,7 @@ from amp_isaac.engines.base import EngineSettings
 from amp_isaac.engines.contract.rig import WORLDS, Rig
 from amp_isaac.env.environment import Environment
 from amp_isaac.env.reference import Reference
+from amp_isaac.evaluation.episodes import Episodes
 from amp_isaac.learn.parts import TrainingParts
 from amp_isaac.mocap.load import import_file
 from amp_isaac.mocap.options import ClipOptions
@@ -61,6 +63,33 @@ def sway_clip(character, fps=30.0, seconds=2.0, loop=False, speed=0.5, name="swa
     centre = torch.zeros(len(phases)).clamp(*(character.joint_range + torch.tensor([0.1, -0.1])).T)
     joint_pos = centre + 0.08 * torch.sin(math.pi * t[:, None] + phases)
     return Clip(name, fps, loop, root_pos, root_quat, joint_pos)
+
+
+def replay(character, clip, steps=120, starts=(0.0, 0.7)):
+    """The episodes of a policy that follows `clip` exactly, with its feet loaded."""
+    start, shape = torch.tensor(starts, dtype=torch.float64), (steps, len(starts))
+    c = clip.sample(start + torch.arange(1, steps + 1)[:, None] / 30)
+    force = torch.zeros(*shape, 15)
+    force[..., character.roles["foot"]] = 240
+    return Episodes(
+        30,
+        60,
+        torch.full((len(start),), steps),
+        torch.zeros(len(start), dtype=torch.long),
+        start,
+        torch.ones(shape, dtype=torch.bool),
+        c,
+        *body_poses(character, c.root_pos, c.root_quat, c.joint_pos),
+        ground_force=force,
+        over_torque=torch.zeros(shape),
+        task_reward=torch.full(shape, 0.8),
+        markers=torch.zeros(*shape, 0, 3),
+        command=None,
+        style=torch.zeros(shape, dtype=torch.long),
+        succeeded=None,
+        work=torch.full(shape, 2.0),
+        props=torch.zeros(*shape, 0, 13),
+    )
 
 
 def read_clip(motion, character, **options):

@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from amp_isaac.character.model import Character
 from amp_isaac.engines.contract.rig import at_rest
 from amp_isaac.errors import ConfigError
-from amp_isaac.evaluation.coverage import uncovered
+from amp_isaac.evaluation.demands import uncovered
 from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.evaluation.metrics import measure
 from amp_isaac.tasks.base import Demands

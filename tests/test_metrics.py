@@ -3,43 +3,15 @@ from dataclasses import replace
 
 import pytest
 import torch
-from helpers import MOCAP, needs_mocap, sway_clip
+from helpers import MOCAP, needs_mocap, replay, sway_clip
 from torch.testing import assert_close
 
 from amp_isaac import rotations
-from amp_isaac.character.kinematics import body_poses
 from amp_isaac.errors import ClipError
-from amp_isaac.evaluation.episodes import Episodes
 from amp_isaac.evaluation.metrics import measure, score
 from amp_isaac.evaluation.pose_error import pose_distances, pose_error, poses, warped_cost
 from amp_isaac.evaluation.recording import one_cycle
 from amp_isaac.mocap.load import load_clips
-
-
-def replay(character, clip, steps=120, starts=(0.0, 0.7)):
-    """The episodes of a policy that follows `clip` exactly, with its feet loaded."""
-    start, shape = torch.tensor(starts, dtype=torch.float64), (steps, len(starts))
-    c = clip.sample(start + torch.arange(1, steps + 1)[:, None] / 30)
-    force = torch.zeros(*shape, 15)
-    force[..., character.roles["foot"]] = 240
-    return Episodes(
-        30,
-        torch.full((len(start),), steps),
-        torch.zeros(len(start), dtype=torch.long),
-        start,
-        torch.ones(shape, dtype=torch.bool),
-        c,
-        *body_poses(character, c.root_pos, c.root_quat, c.joint_pos),
-        ground_force=force,
-        over_torque=torch.zeros(shape),
-        task_reward=torch.full(shape, 0.8),
-        markers=torch.zeros(*shape, 0, 3),
-        command=None,
-        style=torch.zeros(shape, dtype=torch.long),
-        succeeded=None,
-        work=torch.full(shape, 2.0),
-        props=torch.zeros(*shape, 0, 13),
-    )
 
 
 def test_warping_agrees_with_the_textbook_recurrence():
@@ -92,11 +64,18 @@ def test_a_fall_costs_a_metre_a_step_and_the_rest_of_the_return(humanoid):
     assert all(math.isfinite(value) for value in metrics.values() if value is not None)
 
 
-def test_a_clip_that_does_not_loop_is_compared_to_its_end(humanoid):
+def test_a_clip_that_does_not_loop_is_compared_to_its_end_and_a_later_fall_still_counts(humanoid):
     episodes = replay(humanoid, sway_clip(humanoid, loop=True), starts=(1.0,))
-    episodes.alive[15:] = False  # half way through the second that is left
-    metrics = measure(episodes, humanoid, [sway_clip(humanoid)], has_goal=False)
-    assert metrics["pose_error_m"] == pytest.approx(0.5, abs=1e-3)
+    episodes.body_pos[30:] += torch.randn(15, 3)  # after the clip's end
+
+    def error():
+        return measure(episodes, humanoid, [sway_clip(humanoid)], has_goal=False)["pose_error_m"]
+
+    assert error() == pytest.approx(0, abs=1e-3)
+    episodes.alive[60:] = False
+    assert error() == pytest.approx(0.5, abs=1e-3)
+    episodes.alive[15:] = False
+    assert error() == pytest.approx(105 / 120, abs=1e-3)
 
 
 def test_speeds_against_the_clip_and_the_command(humanoid):
@@ -117,11 +96,11 @@ def test_speeds_against_the_clip_and_the_command(humanoid):
     assert measure(episodes, humanoid, [in_place], has_goal=True)["speed_ratio"] is None
 
 
-def test_the_best_is_by_task_then_pose_then_survival(humanoid):
+def test_the_best_is_by_task_then_by_coverage_and_pose(humanoid):
     clip = sway_clip(humanoid, loop=True)
     several = measure(replay(humanoid, clip), humanoid, [clip, clip], has_goal=False)
     assert score(several) == 1
-    assert score({**several, "pose_error_m": 0.2}) == -0.2
+    assert score({**several, "pose_error_m": 0.2}) == 0.8
     assert score({**several, "pose_error_m": 0.2, "task_return": 0.4}) == 0.4
 
 
@@ -133,7 +112,7 @@ def test_a_frozen_mean_pose_scores_its_known_figure(humanoid, name, known):
     bodies, heading = episodes.body_pos[:, 0], rotations.yaw(episodes.coordinates.root_quat)
     frozen = rotations.rotate(rotations.from_yaw(-heading), poses(bodies)).mean(0)
     frozen[1:] += frozen[0]
-    assert pose_error(frozen.expand_as(bodies), bodies) == pytest.approx(known, rel=0.1)
+    assert pose_error(frozen.expand_as(bodies), bodies, 600) == pytest.approx(known, rel=0.1)
 
 
 def test_one_cycle_is_cut_from_a_repeating_motion(humanoid):

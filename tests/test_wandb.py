@@ -69,6 +69,7 @@ def test_config_curves_video_and_best_checkpoint_arrive_and_a_resume_continues(c
 def test_by_default_nothing_that_holds_the_clips_is_uploaded(cli):
     cli(*SMALL, "wandb_activate=True")
     (logged,) = records("runs/walk")
+    assert "Not learned. It falls" in json.dumps(logged["summary"])
     assert "history" in logged and "artifact" not in logged
     assert ".pth" not in json.dumps(logged.get("files", []))
     assert not list(Path("runs/walk/wandb").rglob("*.pth"))

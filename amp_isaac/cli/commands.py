@@ -94,7 +94,9 @@ def _print_evaluation(policy: str, settings: dict[str, Any], as_json: bool) -> N
     if as_json:
         print(json.dumps(metrics))
         return
+    verdict, _ = metrics.pop("verdict"), metrics.pop("learned")
     shares = {f"clip_shares/{k}": v for k, v in (metrics.pop("clip_shares") or {}).items()}
     for name, value in {**metrics, **shares}.items():
         if value is not None:
             print(f"{name:20} {value:,}" if name == "samples" else f"{name:20} {value:.3f}")
+    print(verdict)

@@ -119,7 +119,8 @@ def _print_ranking(trials: list[list[str]], names: list[str], done: list[bool]) 
         evaluation = load_checkpoint(folder.best).evaluation if finished and folder else None
         if folder and evaluation:
             metrics = evaluation.metrics
-            lines.append((-score(metrics), f"{folder.path}  {own}: {headline(metrics)}"))
+            word = "learned" if evaluation.verdict and evaluation.verdict.learned else "NOT LEARNED"
+            lines.append((-score(metrics), f"{folder.path}  {own}: {word}, {headline(metrics)}"))
         else:
             lines.append((float("inf"), f"FAILED {name}  {own}"))
     print("Trials, best first:", *(line for _, line in sorted(lines)), sep="\n")

@@ -23,6 +23,7 @@ class Episodes:
     """
 
     control_hz: int
+    physics_hz: int
     planned_steps: Tensor  # [episodes]: the time limit, or the step at which the task finished
     start_clip: Tensor  # [episodes]: its index
     start_time: Tensor  # [episodes]: seconds into the clip
@@ -45,6 +46,11 @@ class Episodes:
     def survived(self) -> Tensor:
         """Which episodes [episodes] came to their end without failing."""
         return self.alive.sum(0) >= self.planned_steps
+
+    @property
+    def upright_share(self) -> Tensor:
+        """The share of each episode's planned steps [episodes] that came before any fall."""
+        return self.alive.sum(0) / self.planned_steps
 
     def levelled(self) -> Episodes:
         """Return a copy whose heights are measured from the ground under the character."""
@@ -93,6 +99,7 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Episodes
     kept = {name: torch.stack([step[name] for step in steps]).cpu() for name in steps[0]}
     return Episodes(
         control_hz=env.control_hz,
+        physics_hz=env.engine.settings.physics_hz,
         planned_steps=planned.cpu(),
         start_clip=env.reference.library.clip_of_row[env.start_rows[:, -1]].cpu(),
         start_time=env.reference.library.times[env.start_rows[:, -1]].cpu(),

@@ -11,6 +11,7 @@ from torch import Tensor
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms, body_poses, centre_of_mass
 from amp_isaac.character.model import Character
+from amp_isaac.evaluation.coverage import coverage_by_clip, total_coverage
 from amp_isaac.evaluation.episodes import Episodes
 from amp_isaac.evaluation.pose_error import pose_error
 from amp_isaac.evaluation.resemblance import resemblance
@@ -21,6 +22,15 @@ EPISODES = 32
 _IN_PLACE = 0.1  # m/s
 _GOING = 0.3  # m/s
 _BEARING_LOAD = 0.1  # of the character's weight
+_HEADLINE = (
+    "survival",
+    "clip_coverage",
+    "pose_error_m",
+    "speed_ratio",
+    "task_return",
+    "success",
+    "style_match",
+)
 
 Metrics = Dict[str, Optional[float]]
 
@@ -35,6 +45,7 @@ def measure(
     earned = float(((episodes.task_reward * alive).sum(0) / episodes.planned_steps).mean())
     return {
         "survival": float(episodes.survived.float().mean()),
+        "clip_coverage": total_coverage(coverage_by_clip(episodes, character, clips)),
         **_against_clip(level, character, clips),
         "task_return": earned if has_goal else None,
         "success": None if reached is None else float((reached & alive).any(0).float().mean()),
@@ -49,22 +60,19 @@ def measure(
 
 
 def headline(metrics: Metrics) -> str:
-    names = ("survival", "pose_error_m", "speed_ratio", "task_return", "success", "style_match")
-    return ", ".join(f"{name} {metrics[name]:.3f}" for name in names if metrics[name] is not None)
+    shown = (name for name in _HEADLINE if metrics[name] is not None)
+    return ", ".join(f"{name} {metrics[name]:.3f}" for name in shown)
 
 
 def score(metrics: Metrics) -> float:
     """Return the one number by which policies are ranked. Higher is better.
 
-    It is the task's return if there is a goal, else nearness to the one clip, else survival.
+    It is the task's return if there is a goal. Otherwise it is the coverage of the clips, which
+    is 0 for standing still, less a share for the pose error if there is just one clip.
     """
-    survival = metrics["survival"] or 0.0
     if metrics["task_return"] is not None:
         return metrics["task_return"]
-    if metrics["pose_error_m"] is not None:
-        # Pose error misses a fall that comes after the end of a clip that does not loop.
-        return survival - 1 - metrics["pose_error_m"]
-    return survival
+    return (metrics["clip_coverage"] or 0.0) * max(0.0, 1 - (metrics["pose_error_m"] or 0.0))
 
 
 def _mean(values: Tensor, mask: Tensor) -> float | None:
@@ -88,7 +96,8 @@ def _against_clip(episodes: Episodes, character: Character, clips: Sequence[Clip
         steps = planned if clip.loop else min(planned, left)
         c = clip.sample(start + torch.arange(1, steps + 1) * period)
         reference, _ = body_poses(character, c.root_pos, c.root_quat, c.joint_pos)
-        errors.append(pose_error(episodes.body_pos[episodes.alive[:, episode], episode], reference))
+        played = episodes.body_pos[episodes.alive[:, episode], episode]
+        errors.append(pose_error(played, reference, planned))
     speed = _mean(_forward_speed(episodes.coordinates), episodes.alive)
     whole = clip.sample(torch.arange(0, clip.duration, period / 4))
     clip_speed = float(_forward_speed(whole).mean())

@@ -38,10 +38,14 @@ def warped_cost(distances: Tensor) -> float:
     return float(cost[-1])
 
 
-def pose_error(played: Tensor, reference: Tensor) -> float:
-    """Metres a step. Both are body positions [steps, bodies, 3]; a fall cuts `played` short."""
-    steps = min(len(played), len(reference))
-    cost = FALL_COST * (len(reference) - steps)
-    if steps:
-        cost += warped_cost(pose_distances(poses(played[:steps]), poses(reference[:steps])))
-    return cost / len(reference)
+def pose_error(played: Tensor, reference: Tensor, planned_steps: int) -> float:
+    """Return an episode's pose error in metres, from body positions [steps, bodies, 3].
+
+    A fall cuts `played` short of `planned_steps`, and each lost step costs `FALL_COST`. That holds
+    even after the end of `reference`, which is shorter if its clip does not loop.
+    """
+    steps, upright = min(len(played), len(reference)), len(played) / planned_steps
+    if not steps:
+        return FALL_COST
+    distance = warped_cost(pose_distances(poses(played[:steps]), poses(reference[:steps]))) / steps
+    return upright * distance + (1 - upright) * FALL_COST

@@ -14,6 +14,7 @@ from matplotlib.ticker import EngFormatter
 
 CURVES = (
     "eval/survival",
+    "eval/clip_coverage",
     "eval/pose_error_m",
     "eval/speed_ratio",
     "eval/task_return",

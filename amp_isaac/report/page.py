@@ -17,6 +17,7 @@ from amp_isaac.config.layers import dotted
 from amp_isaac.errors import UserError, one_line
 from amp_isaac.evaluation.diagnosis import Diagnosis
 from amp_isaac.evaluation.metrics import Metrics, score
+from amp_isaac.evaluation.verdict import Verdict
 from amp_isaac.report.curves import CURVES, colour, curve
 from amp_isaac.report.playback import playback
 from amp_isaac.run.checkpoint import load_checkpoint
@@ -28,13 +29,14 @@ _MARK = b'<meta name="generator" content="amp_isaac report">'
 
 @dataclass
 class Run:
-    """What the page shows of a run. The last three are absent until it has been evaluated."""
+    """What the page shows of a run. The last four are absent until it has been evaluated."""
 
     name: str
     settings: dict[str, Any]
     rows: list[dict[str, Any]]
     diagnosis: Diagnosis | None
     metrics: Metrics | None = None
+    verdict: Verdict | None = None
     clip_name: str | None = None
     playback: dict[str, Any] | None = None
 
@@ -83,6 +85,7 @@ def _read(folder: RunFolder) -> Run:
         if best.evaluation:
             episode = best.evaluation.episode
             run.metrics = {**best.evaluation.metrics, "samples": best.samples}
+            run.verdict = best.evaluation.verdict
             run.clip_name = episode["clip_name"]
             run.playback = playback(Character(best.character), episode, best.settings["control_hz"])
     return run

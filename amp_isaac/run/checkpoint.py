@@ -18,6 +18,7 @@ from amp_isaac.config.schema import Config
 from amp_isaac.env.inputs import Inputs
 from amp_isaac.errors import CheckpointError, ConfigError, UserError, one_line
 from amp_isaac.evaluation.metrics import Metrics, score
+from amp_isaac.evaluation.verdict import Verdict
 from amp_isaac.learn.networks import Actor
 from amp_isaac.motion.clip import Clip
 from amp_isaac.run.migration import VERSION, migrate
@@ -51,6 +52,7 @@ class Evaluation:
 
     metrics: Metrics
     episode: dict[str, Any]
+    verdict: Verdict | None  # None where the checkpoint is older than verdicts
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class Checkpoint:
             "samples": self.samples,
             "starts_only": self.starts_only,
             "training": self.training and vars(self.training),
-            "evaluation": self.evaluation and vars(self.evaluation),
+            "evaluation": self.evaluation and asdict(self.evaluation),
         }
         tensor_file.write(path, data)
 
@@ -144,7 +146,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
             samples=int(data["samples"]),
             starts_only=data["starts_only"],
             training=data["training"] and TrainingState(**data["training"]),
-            evaluation=data["evaluation"] and Evaluation(**data["evaluation"]),
+            evaluation=data["evaluation"] and _evaluation(**data["evaluation"]),
         )
         _check_contents(checkpoint)
     except ConfigError as error:
@@ -152,6 +154,10 @@ def load_checkpoint(path: Path) -> Checkpoint:
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError, UserError) as error:
         raise CheckpointError(f"{path}: the checkpoint is damaged ({one_line(error)})") from error
     return checkpoint
+
+
+def _evaluation(metrics: Metrics, episode: dict[str, Any], verdict: Any) -> Evaluation:
+    return Evaluation(metrics, episode, verdict and Verdict(**verdict))
 
 
 def _check_contents(checkpoint: Checkpoint) -> None:

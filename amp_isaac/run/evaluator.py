@@ -16,6 +16,7 @@ from amp_isaac.evaluation.diagnosis import RunStatus, diagnose
 from amp_isaac.evaluation.episodes import Episodes, run_episodes
 from amp_isaac.evaluation.metrics import Metrics
 from amp_isaac.evaluation.recording import episode_beside_clip
+from amp_isaac.evaluation.verdict import judge
 from amp_isaac.run.checkpoint import Evaluation, load_checkpoint
 from amp_isaac.run.outputs import RunOutputs
 from amp_isaac.run.trainer import Trainer
@@ -30,18 +31,19 @@ class Evaluator:
     """Writes best.pth, the diagnosis and the videos.
 
     Attributes:
-        best: The metrics of best.pth, if they were measured under this run's conditions.
+        best: The evaluation of best.pth, if it was made under this run's conditions.
     """
 
     def __init__(self, trainer: Trainer, outputs: RunOutputs) -> None:
         self._trainer = trainer
         self._outputs = outputs
-        self.best: Metrics | None = None
+        self.best: Evaluation | None = None
         with suppress(CheckpointError):  # A best.pth that is missing or damaged sets no bar.
             stored, now = load_checkpoint(outputs.folder.best), as_layer(trainer.config)
             keys = [key for key in now if key.startswith(_CONDITIONS)]
-            if stored.evaluation and all(stored.settings[key] == now[key] for key in keys):
-                self.best = stored.evaluation.metrics
+            is_alike = all(stored.settings[key] == now[key] for key in keys)
+            if is_alike and stored.evaluation and stored.evaluation.verdict:
+                self.best = stored.evaluation
 
     def evaluate(self) -> Metrics:
         """Play the evaluation episodes with the present policy, and return the figures to log."""
@@ -54,7 +56,7 @@ class Evaluator:
         _log.info("%s samples: %s", f"{trainer.samples:,}", metrics.headline(found))
         self._diagnose(found["survival"] or 0.0)
         score = metrics.score(found)
-        if score >= (metrics.score(self.best) if self.best else -math.inf):
+        if score >= (metrics.score(self.best.metrics) if self.best else -math.inf):
             self._keep(found, episodes)
         if trainer.config.capture_video:
             self._capture(episodes)
@@ -65,12 +67,14 @@ class Evaluator:
         if self.best is None and folder.best.exists():
             kept = folder.keep_copy(folder.best)
             _log.info("The previous best.pth has no score to compare with. It is now %s", kept)
-        self.best = found
-        evaluation = Evaluation(
-            found, episode_beside_clip(episodes, self._trainer.experiment.clips)
+        character, clips = self._trainer.experiment.character, self._trainer.experiment.clips
+        verdict = judge(found, episodes, character, clips)
+        self.best = Evaluation(found, episode_beside_clip(episodes, clips), verdict)
+        replace(self._outputs.checkpoint([]), evaluation=self.best).save(folder.best)
+        summary = {**found, "learned": verdict.learned, "verdict": verdict.text}
+        self._outputs.tracker.summarise(
+            {f"best/{k}": v for k, v in summary.items() if v is not None}
         )
-        replace(self._outputs.checkpoint([]), evaluation=evaluation).save(folder.best)
-        self._outputs.tracker.summarise({f"best/{k}": v for k, v in found.items() if v is not None})
 
     def _diagnose(self, survival: float) -> None:
         trainer, env = self._trainer, self._trainer.eval_env

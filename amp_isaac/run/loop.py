@@ -14,6 +14,7 @@ import torch
 from amp_isaac import ranks
 from amp_isaac.env.environment import Environment
 from amp_isaac.errors import UserError
+from amp_isaac.evaluation.verdict import Verdict
 from amp_isaac.results import Callback, Interrupted, Iteration, Run
 from amp_isaac.run.evaluator import Evaluator
 from amp_isaac.run.experiment import Experiment
@@ -65,6 +66,8 @@ def train(experiment: Experiment, callbacks: Sequence[Callback] = ()) -> Run:
     if leader and leader.failure:
         raise leader.failure
     if run.finished:
+        if leader:
+            _log.log(logging.INFO if run.learned else logging.WARNING, "%s", run.verdict)
         _log.info("Done. To watch: amp-isaac play %s", shlex.quote(str(run.best)))
         return run
     last = shlex.quote(str(run.last))
@@ -117,13 +120,17 @@ class _Leader:
 
     def result(self) -> Run:
         trainer, folder = self._trainer, self._outputs.folder
+        best = self._evaluator.best
+        verdict = (best and best.verdict) or Verdict(False, "It has not been evaluated yet.")
         return Run(
             path=folder.path,
             best=folder.best,
             last=folder.last,
             config=trainer.config,
             samples=trainer.samples,
-            metrics=self._evaluator.best,
+            metrics=best.metrics if best else None,
+            learned=verdict.learned,
+            verdict=verdict.text,
             finished=trainer.iterations_left() <= 0,
         )
 

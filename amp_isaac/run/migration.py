@@ -63,8 +63,13 @@ def _from_version_1(old: Data) -> Data:
         "samples": old["samples"],
         "starts_only": old.get("starts_only", False),
         "training": training and _training(training, inputs),
-        "evaluation": {key: training[key] for key in ("metrics", "episode")} if is_best else None,
+        "evaluation": _evaluation(training) if is_best else None,
     }
+
+
+def _evaluation(training: Data) -> Data:
+    metrics = {**training["metrics"], "clip_coverage": None}
+    return {"metrics": metrics, "episode": training["episode"], "verdict": None}
 
 
 def _network(model: Data, hidden: str, output: str) -> dict[str, Tensor]:

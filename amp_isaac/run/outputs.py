@@ -11,7 +11,7 @@ from typing import Any
 
 from amp_isaac.config.layers import as_layer
 from amp_isaac.errors import UserError
-from amp_isaac.evaluation.coverage import uncovered
+from amp_isaac.evaluation.demands import uncovered
 from amp_isaac.run.checkpoint import Checkpoint
 from amp_isaac.run.experiment import Experiment, Stored
 from amp_isaac.run.folder import RunFolder

@@ -14,6 +14,7 @@ from amp_isaac.evaluation import metrics
 from amp_isaac.evaluation.episodes import SEED, run_episodes
 from amp_isaac.evaluation.recording import as_clip, one_cycle
 from amp_isaac.evaluation.resemblance import CLIP_SHARES
+from amp_isaac.evaluation.verdict import judge
 from amp_isaac.learn.networks import Actor
 from amp_isaac.mocap.formats.writers import WRITERS
 from amp_isaac.run import building
@@ -36,18 +37,21 @@ def playing(
 
 
 def evaluate(experiment: Experiment) -> dict[str, Any]:
-    """Return the metrics, with the shares of the clips as one dict under "clip_shares"."""
+    """Return the metrics and the verdict. The clips' shares are one dict, "clip_shares"."""
     assert experiment.stored
     count = experiment.request.user.get("num_envs") or metrics.EPISODES
     with playing(experiment, count) as (env, actor):
         episodes = run_episodes(env, actor, _seed(experiment))
         found = metrics.measure(episodes, experiment.character, experiment.clips, env.task.has_goal)
+    verdict = judge(found, episodes, experiment.character, experiment.clips)
     shares = section(found, CLIP_SHARES)
     others = {name: value for name, value in found.items() if not name.startswith(CLIP_SHARES)}
     return {
         **others,
         "samples": experiment.stored.checkpoint.samples,
         "clip_shares": shares or None,
+        "learned": verdict.learned,
+        "verdict": verdict.text,
     }
 
 

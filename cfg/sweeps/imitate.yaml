@@ -1,11 +1,10 @@
 # wandb sweep cfg/sweeps/imitate.yaml, then wandb agent <its id> from this checkout.
 # Tunes the prior and PPO for one clip. Set `motion` to yours.
-# Pose error misses falls after the end of a clip that does not loop: rank that by eval/score.
 program: train.py
 command: ["${env}", "${interpreter}", "${program}", "--headless", "wandb_activate=True", "${args_no_hyphens}"]
 method: bayes
 run_cap: 40
-metric: {name: eval/pose_error_m, goal: minimize}
+metric: {name: eval/score, goal: maximize}
 parameters:
   motion: {value: walk}
   train.discount: {values: [0.95, 0.97, 0.99]}
