@@ -31,12 +31,12 @@ class Coordinates:
         return Coordinates(*map(function, self.tensors()))
 
     def pack(self) -> Tensor:
-        """All fields side by side: [..., 13 + 2 * joints]."""
+        """Return all fields side by side: [..., 13 + 2 * joints]."""
         return torch.cat(self.tensors(), -1)
 
     @staticmethod
     def unpack(packed: Tensor) -> Coordinates:
-        """Views into a tensor that is laid out as `pack` does it."""
+        """Return views into a tensor that is laid out as `pack` does it."""
         joints = (packed.shape[-1] - 13) // 2
         return Coordinates(*packed.split([3, 4, joints, 3, 3, joints], -1))
 

@@ -29,14 +29,14 @@ def cross_entropy_reward(score: Tensor) -> Tensor:
 
 
 def gradient_penalty(scores: Tensor, inputs: Tensor) -> Tensor:
-    """The mean squared length of the gradient of each score with respect to its own input."""
+    """Return the mean squared length of the gradient of each score with respect to its own input."""
     (gradient,) = torch.autograd.grad(scores.sum(), inputs, create_graph=True)
     return gradient.square().flatten(1).sum(-1).mean()
 
 
 @dataclass(frozen=True)
 class Objective:
-    """The three go together: a penalty weight does not carry from one loss to another."""
+    """A loss, with the reward and the gradient penalty's weights that go with it."""
 
     loss: Callable[[Tensor, Tensor], Tensor]
     reward: Callable[[Tensor], Tensor]

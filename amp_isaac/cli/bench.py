@@ -34,7 +34,7 @@ def bench(options: Namespace, overrides: list[str]) -> None:
 
 
 def _in_new_process(overrides: list[str]) -> dict[str, float]:
-    """A process's peak memory never falls, and Isaac Gym allows it one simulator."""
+    """Run one benchmark in its own process, as peak memory never falls within a process."""
     command = [sys.executable, "-m", "amp_isaac", "bench", "--json", *overrides]
     result = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     if result.returncode:

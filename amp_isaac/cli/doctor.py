@@ -23,7 +23,7 @@ _PACKAGES = ("torch", "mujoco", "rl-games", "hydra-core")
 
 
 def doctor(engine: str | None, rig: str | None, overrides: Sequence[str]) -> int:
-    """The exit status is 1 if training cannot run, or if `engine` breaks the contract."""
+    """Run the checks. Returns 1 if training cannot run, or if `engine` breaks the contract."""
     if engine:
         overrides = [f"engine={engine}", *overrides]
         return _check_rig(rig, overrides) if rig else _check_contract(engine, overrides)
@@ -35,7 +35,7 @@ def doctor(engine: str | None, rig: str | None, overrides: Sequence[str]) -> int
 
 
 def _check_contract(engine: str, overrides: Sequence[str]) -> int:
-    """Each rig has its own process, since Isaac Gym allows one simulation in each."""
+    """Check each rig in its own process, since Isaac Gym allows one simulation in each."""
     from amp_isaac.engines.contract import CHECKS
 
     config, failed = _config(overrides), False

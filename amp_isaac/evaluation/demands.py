@@ -17,7 +17,7 @@ _SLACK = 0.2  # m/s
 
 
 def uncovered(demands: Demands, clips: Sequence[Clip]) -> list[str]:
-    """A phrase for each gap."""
+    """Return a phrase for each speed or turn that the task asks for and no clip shows."""
     moves = [_speeds_and_turns(clip) for clip in clips if not clip.joints]
     speeds, turns = (torch.cat(parts) for parts in zip(*moves))
     reached, gaps = demands.min_speed, []

@@ -95,7 +95,7 @@ def diagnose(
 
 
 def _in_words(feature: Feature, clip: Tensor, policy: Tensor) -> str:
-    """The means if they are what differs, and otherwise how far the feature swings."""
+    """Describe a difference: by the means if they differ, and otherwise by the swing."""
     unit = f" {feature.unit}".rstrip()
     if (clip - policy).mean().abs() >= (clip - policy).abs().mean() / 2:
         return f"{feature.name}: clip {clip.mean():.2f}{unit}, policy {policy.mean():.2f}"

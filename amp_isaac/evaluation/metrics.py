@@ -138,7 +138,10 @@ def _hand_raised(episodes: Episodes, character: Character) -> float | None:
 
 
 def _foot_slip(episodes: Episodes, character: Character) -> float | None:
-    """A foot's contact point is the one that stays lowest across a step, loaded at both ends."""
+    """Return the mean horizontal speed of the contact point of a loaded foot.
+
+    That point is the one that stays lowest across a step, with the foot loaded at both its ends.
+    """
     points = ball_bottoms(character, episodes.body_pos, episodes.body_quat)
     loaded = episodes.ground_force > _BEARING_LOAD * 9.81 * character.body_mass.sum()
     speeds, bearing = [], []

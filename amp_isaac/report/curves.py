@@ -33,7 +33,7 @@ def colour(index: int) -> str:
 
 
 def curve(name: str, logs: Sequence[Sequence[dict[str, Any]]]) -> str | None:
-    """An SVG as a data URL, or None if the figure is absent or zero in every run."""
+    """Return an SVG as a data URL, or None if the figure is absent or zero in every run."""
     figure, any_value = Figure((4, 2.4), layout="constrained"), False
     axes = figure.subplots()
     for index, rows in enumerate(logs):

@@ -184,7 +184,7 @@ def _beneath(user: Layer, layer: Layer, task_name: str, kept: Sequence[str] = ()
 
 
 def _is_as_stored(keys: list[str], wanted: Layer, user: Layer, checkpoint: Checkpoint) -> bool:
-    """A path that the user gives is read again, since its file may have changed."""
+    """Whether the stored copy serves. A path that the user gives is read again, as it may differ."""
     return all(key not in user and wanted[key] == checkpoint.settings[key] for key in keys)
 
 
@@ -249,7 +249,7 @@ def _clips_layer(chosen: Layer, wanted: Layer, clips: list[Clip], on_gpu: bool) 
 
 
 def _weights_layer(weights: Checkpoint | None) -> Layer:
-    """A user's own observation terms are left out, since a checkpoint never imports code."""
+    """Return the settings that come with initial weights, less any terms of their author's own."""
     if weights is None:
         return {}
     terms = {key: [t for t in weights.settings[key] if "." not in t] for key in _TERM_KEYS}

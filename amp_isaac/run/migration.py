@@ -90,7 +90,7 @@ def _normalizer(model: Data, old: str, new: str, size: int) -> dict[str, Tensor]
 
 
 def _inputs(old: Data, settings: Data, actor_size: int) -> Inputs:
-    """A user's own task may not be imported here, so its goal's columns are only numbered."""
+    """Name the inputs. A user's own task may not be imported here, so its goals are numbered."""
     character = Character(CharacterSource(**old["character"]))
     frame, privileged = (
         {term: [feature.label for feature in TERMS[term].describe(character)] for term in terms}

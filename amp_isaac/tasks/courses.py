@@ -51,7 +51,7 @@ class Course(Task):
     @staticmethod
     @abstractmethod
     def following(last: Block, difficulty: float, draws: random.Random) -> Block:
-        """The next block. At a `difficulty` of 0 the ground is flat."""
+        """Return the next block. At a `difficulty` of 0 the ground is flat."""
 
     @classmethod
     def terrain(cls) -> Terrain:
@@ -127,7 +127,7 @@ class Course(Task):
         return torch.cat([pad(aim, (0, 1), value=self.speed), root[:, 1:2], heights], -1)
 
     def failed(self, state: State) -> Tensor:
-        """It has stepped into the pit."""
+        """Return which characters have stepped into the pit."""
         return state.body_pos[..., 2].amin(-1) < 0.3 * FLOOR
 
     def finished(self, state: State) -> Tensor:

@@ -18,7 +18,10 @@ _TRAINING_NEARNESS = 3  # a power of the draws, as walking up to the ball teache
 
 
 def dribble_reward(to_ball: Tensor, velocity: Tensor, to_goal: Tensor, rolling: Tensor) -> Tensor:
-    """All are [envs, 2]. `to_goal` is from the ball, and `rolling` is the ball's velocity."""
+    """Return the reward for going to the ball and moving it to the target.
+
+    Each argument is [envs, 2]. `to_goal` is from the ball, and `rolling` is the ball's velocity.
+    """
 
     def lag(way: Tensor, moving: Tensor) -> Tensor:
         return (1 - (normalize(way, dim=-1) * moving).sum(-1)).clamp(min=0).square()
@@ -85,7 +88,7 @@ class Dribble(TargetTask):
         return ring(self.target)
 
     def _ways(self, state: State) -> tuple[Tensor, Tensor]:
-        """From the root to the ball, and from the ball to the target."""
+        """Return the vectors from the root to the ball, and from the ball to the target."""
         ball = state.props[:, 0, :2]
         return ball - state.coordinates.root_pos[:, :2], self.target[:, :2] - ball
 

@@ -21,7 +21,7 @@ _STEERING_TURN, _STEERING_SPEED = math.pi / 8, 0.5
 
 
 def heading_reward(speed: Tensor, target: Tensor) -> Tensor:
-    """`speed` is that of the centre of mass along the goal's direction."""
+    """Return the reward for the centre of mass's speed along the goal's direction."""
     return torch.exp(-0.25 * (target - speed).square()) * (speed >= 0)
 
 
@@ -86,7 +86,7 @@ class Heading(Task):
         return self.speed[:, None] * direction(self.angle)
 
     def markers(self, state: State) -> Tensor:
-        """A dotted line on the ground, as long as half a second's travel."""
+        """Return a dotted line on the ground, as long as half a second's travel."""
         seconds = torch.linspace(0.1, 0.5, 5, device=self.context.device)[:, None]
         dots = state.coordinates.root_pos[:, None, :2] + seconds * self.command()[:, None]
         return torch.nn.functional.pad(dots, (0, 1))

@@ -24,7 +24,7 @@ _EASY_RADIUS = 0.2  # metres more
 
 
 def near_reward(hand_distance: Tensor, hand_speed: Tensor) -> Tensor:
-    """`hand_speed` is along the direction from the character to the target."""
+    """Return the reward near the target. `hand_speed` is along the way from the root to it."""
     reach = torch.exp(-2 * hand_distance.square())
     return 0.3 + 0.3 * (0.2 * reach + 0.8 * (hand_speed / HIT_SPEED).clamp(0, 1))
 
@@ -71,7 +71,7 @@ class Strike(TargetTask):
         return before.masked_fill(self._has_hit(state, distance, speed), 1)
 
     def observe(self, state: State) -> Tensor:
-        """The way to the target, the target from the hand, its height and the hit flag."""
+        """Return the way to the target, the target from the hand, its height and the hit flag."""
         reach = self.target - state.body_pos[:, self._hand]
         reach = torch.cat([in_heading_frame(reach[:, :2], state), reach[:, 2:]], -1)
         reach = reach / reach.norm(dim=-1, keepdim=True).clamp(min=1)
@@ -96,7 +96,7 @@ class Strike(TargetTask):
         super().advance(state)
 
     def failed(self, state: State) -> Tensor:
-        """The trunk or the head touches the target."""
+        """Return where the trunk or the head touches the target."""
         character = self.context.character
         bodies, centres, radii = (
             x.index_select(0, self._trunk)
@@ -110,7 +110,7 @@ class Strike(TargetTask):
         return self.hit
 
     def steer(self, ahead: int, left: int, state: State) -> str:
-        """A target that has moved can be hit again."""
+        """Move the target, which can then be hit again."""
         self.hit = torch.zeros_like(self.hit)
         return super().steer(ahead, left, state)
 
@@ -121,7 +121,7 @@ class Strike(TargetTask):
         return torch.where(self.hit[:, None, None], pad(points[..., :2], (0, 1)), points)
 
     def _swing(self, state: State) -> tuple[Tensor, Tensor]:
-        """The hand's distance from the target, and its speed in the target's direction."""
+        """Return the hand's distance from the target, and its speed in the target's direction."""
         hand = state.body_pos[:, self._hand]
         velocity = (hand - self._last_hand)[:, :2] / self.context.control_period
         speed = (normalize(self.offset(state), dim=-1) * velocity).sum(-1)

@@ -36,7 +36,7 @@ def ring(centres: Tensor) -> Tensor:
 
 
 def location_reward(distance: Tensor, speed: Tensor) -> Tensor:
-    """`speed` is that of the centre of mass toward the target."""
+    """Return the reward for nearing a target, given the centre of mass's speed toward it."""
     approach = torch.exp(-(_SPEED - speed).clamp(min=0).square())
     return 0.7 * torch.exp(-0.5 * distance.square()) + 0.3 * approach.masked_fill(
         distance < ARRIVED, 1
@@ -55,7 +55,7 @@ class TargetTask(Task):
         self.target, self._last_centre = context.zeros(3), context.zeros(2)
 
     def offset(self, state: State) -> Tensor:
-        """From the root to the target, along the ground: [envs, 2]."""
+        """Return the vector [envs, 2] from the root to the target, along the ground."""
         return self.target[:, :2] - state.coordinates.root_pos[:, :2]
 
     def approach_reward(self, state: State) -> Tensor:

@@ -51,7 +51,7 @@ class Track(Task):
         return tracking_reward({name: gap.square().sum(-1) for name, gap in gaps.items()})
 
     def observe(self, state: State) -> Tensor:
-        """The phase, around a circle. Of a clip that does not loop, around half of one."""
+        """Return the phase as a point on a circle, or on half of one if the clip does not loop."""
         phase = (self.context.library.times[self.row] / self._clip.duration).float()
         angle = phase * (math.tau if self._clip.loop else math.pi)
         return torch.stack([angle.cos(), angle.sin()], -1)

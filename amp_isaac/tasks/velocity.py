@@ -22,7 +22,7 @@ _STEERING_SPEED, _STEERING_TURN = 0.25, 0.4
 
 
 def velocity_reward(error: Tensor) -> Tensor:
-    """`error` is [..., 3], as a command."""
+    """Return the reward for an error [..., 3] in the forward, sideways and turning velocity."""
     squares = error.square() / 0.25
     return 0.75 * torch.exp(-squares[..., :2].sum(-1)) + 0.25 * torch.exp(-squares[..., 2])
 

@@ -31,7 +31,7 @@ class Frame:
 
 
 def root_height(env: Environment) -> float:
-    """The highest that the clips take the root, which sets a camera's scale."""
+    """Return the highest that the clips take the root, which sets a camera's scale."""
     return max(0.25, float(env.reference.library.states[:, 2].max()))
 
 
