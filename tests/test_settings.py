@@ -111,6 +111,7 @@ def test_a_users_own_recipe(clip_file, encoding):
         ("seed: [", "mine.yaml: while parsing"),
         ("seed: !!python/object/apply:os.getpid []", "could not determine a constructor"),
         ("train: &a {prior: *a}", "alias"),
+        ("# Nothing yet.", "a file with settings in it"),
         ("seed: 2020-13-45", "month"),
         ("checkpoint: runs/a/nn/last.pth", "cannot name a checkpoint"),
         ("recipe: trex_walk", "another recipe"),
@@ -130,6 +131,12 @@ def test_a_runs_config_file_repeats_the_run_as_a_recipe(cli, few_episodes):
         yaml.safe_load(Path(f"runs/walk{n}/config.yaml").read_text()) for n in ("", "_2")
     )
     assert first == {**second, "experiment": "walk"}
+
+
+def test_a_recipe_gives_a_users_task_numbers_however_they_are_written():
+    Path("mine.yaml").write_text("task: {name: my.Task, small: 1e-3, large: 2.5e6, word: '1e3'}")
+    task = config_of("recipe=mine.yaml").task
+    assert (task["small"], task["large"], task["word"]) == (0.001, 2.5e6, "1e3")
 
 
 def test_a_recipe_without_a_goal_does_not_silence_another_tasks_reward():

@@ -29,7 +29,7 @@ def cross_entropy_reward(score: Tensor) -> Tensor:
 
 
 def gradient_penalty(scores: Tensor, inputs: Tensor) -> Tensor:
-    """Return the mean squared length of the gradient of each score with respect to its own input."""
+    """Return the mean squared length of each score's gradient with respect to its own input."""
     (gradient,) = torch.autograd.grad(scores.sum(), inputs, create_graph=True)
     return gradient.square().flatten(1).sum(-1).mean()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -96,6 +97,7 @@ def read_recipe(name: str) -> Layer:
     path = Path(os.path.expanduser(name))
     require(path.is_file(), "recipe", name, f"a YAML file, or one of {', '.join(known)}")
     layer = read_file(path)
+    require(bool(layer), "recipe", name, "a file with settings in it")
     if "recipe" in layer:
         raise ConfigError(f"{path}: a recipe cannot name another recipe")
     if layer.get("checkpoint"):  # Each use of the recipe would go on in that checkpoint's folder.
@@ -137,6 +139,12 @@ class _Loader(yaml.SafeLoader):
             if keys.count(key) > 1:
                 raise ConfigError(f"{key!r} is given twice")
         return super().construct_mapping(node, deep)
+
+
+# PyYAML takes a number such as 1e-3 for text, which a task's own settings could not undo.
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
 
 
 def _checked(key: str, value: Any) -> Any:

@@ -102,7 +102,7 @@ class Setting:
 def converted(key: str, value: Any, kind: type) -> Any:
     """Convert one value to `kind`, which is bool, int, float or str.
 
-    Text is read as a number where one is wanted, because YAML takes `1e-3` for text.
+    Text is read as a number where one is wanted, as other YAML readers take `1e-3` for text.
     """
     with suppress(KeyError, ValueError, OverflowError):
         if kind is bool:

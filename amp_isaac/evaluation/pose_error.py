@@ -10,14 +10,14 @@ FALL_COST = 1.0  # metres, for each step lost to a fall
 
 
 def poses(body_pos: Tensor) -> Tensor:
-    """Return each body's position [..., bodies, 3] from the root, whose own point is its height."""
+    """Return each body's position [..., bodies, 3] from the root, and for the root its height."""
     points = body_pos - body_pos[..., :1, :]
     points[..., 0, 2] = body_pos[..., 0, 2]
     return points
 
 
 def pose_distances(a: Tensor, b: Tensor) -> Tensor:
-    """Return the mean point distance [n, m] between all pairs of poses, after the least-squares yaw."""
+    """Return the mean point distance [n, m] of all pairs of poses, after the best-fitting yaw."""
     (ax, ay, az), (bx, by, bz) = a.unbind(-1), b.unbind(-1)
     yaw = torch.atan2(ax @ by.T - ay @ bx.T, ax @ bx.T + ay @ by.T)
     cos, sin = yaw.cos(), yaw.sin()
@@ -28,7 +28,7 @@ def pose_distances(a: Tensor, b: Tensor) -> Tensor:
 
 
 def warped_cost(distances: Tensor) -> float:
-    """Return the cost of dynamic time warping: the cheapest monotonic path between the corners."""
+    """Return the cost of dynamic time warping: the cheapest monotonic path, corner to corner."""
     rows = distances.double().numpy()
     cost = rows[0].cumsum()
     for row in rows[1:]:

@@ -184,7 +184,7 @@ def _beneath(user: Layer, layer: Layer, task_name: str, kept: Sequence[str] = ()
 
 
 def _is_as_stored(keys: list[str], wanted: Layer, user: Layer, checkpoint: Checkpoint) -> bool:
-    """Whether the stored copy serves. A path that the user gives is read again, as it may differ."""
+    """Whether the stored copy serves. A path that the user gives is always read again."""
     return all(key not in user and wanted[key] == checkpoint.settings[key] for key in keys)
 
 
