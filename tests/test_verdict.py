@@ -89,6 +89,13 @@ def test_a_policy_that_falls_at_once_is_not_learned(humanoid):
     assert verdict.text.startswith("Not learned. It falls in 100% of episodes, typically after 1.0")
 
 
+def test_falls_count_however_many_episodes_perform_a_stretch(humanoid, walk):
+    take = replace(walk, loop=False)  # Every episode performs its start, for which few are due.
+    episodes = played(humanoid, walk)
+    episodes.alive[300:] = False
+    assert judged(episodes, humanoid, take)[0]["clip_coverage"] == pytest.approx(0.5)
+
+
 def test_a_third_of_a_clip_is_not_learned_and_is_named(humanoid):
     clip = dance(humanoid)
     metrics, verdict = judged(played(humanoid, clip.cut(slice(120, 241))), humanoid, clip)

@@ -31,9 +31,11 @@ _MOST_STRETCHES = 1000  # of all clips together. With more, they are spaced more
 _COASTING_SECONDS = 0.3
 # Lengths below are in standing heights of the root.
 _LEVER = 0.3  # The root's tilt and spin count as the movement of a point this far from it.
-_MOVEMENT_SHARE, _MOVEMENT_SLACK = 0.7, 0.01
+_MOVEMENT_SHARE = 0.6
+_MOVEMENT_SLACK = 0.01
 _POSE_TOLERANCE = 0.2
-_SPEED_SHARE, _SPEED_SLACK = 0.35, 0.3  # a second
+_SPEED_SHARE = 0.35
+_SPEED_SLACK = 0.3  # a second
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,10 @@ def coverage_by_clip(
         steps = starts[episodes.alive[starts + offsets[-1], episode], None] + offsets
         played = _stretches(*(x[steps, episode] for x in described))
         performers += share * _match(of_clips, played).any(1)
+    most = float(episodes.upright_share.mean())  # or spare performers would make up for falls
     counts = performers.split([len(due) for *_, due in parts])
     return [
-        ClipCoverage(name, times, length, (count / due).clamp(max=1))
+        ClipCoverage(name, times, length, (count / due).clamp(max=most))
         for (name, times, due), count in zip(parts, counts)
     ]
 
