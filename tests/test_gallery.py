@@ -54,6 +54,19 @@ def test_a_shipped_policy_has_its_published_scores(cli, policy):
 
 
 @with_extra
+@pytest.mark.parametrize(
+    "policy",  # Each takes up to a minute, so the ordinary tests try only one that falls soon.
+    [pytest.param(p, marks=[] if p == "humanoid_run" else [pytest.mark.verify]) for p in POLICIES],
+)
+def test_a_shipped_policy_has_its_published_survival_in_accurate_physics(policy):
+    page = (ROOT / "docs/gallery.md").read_text()
+    survival = float(re.search(rf"^\| ([\d.]+) \| .*`{policy}`", page, re.MULTILINE)[1])
+    metrics = amp_isaac.evaluate(policy, {"engine.physics_hz": 960})
+    spread = 2 * (survival * (1 - survival) / 32) ** 0.5  # two standard errors
+    assert abs(metrics["survival"] - survival) <= max(spread, tolerance("survival", survival))
+
+
+@with_extra
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_recipe_starts(cli, few_episodes, recipe):
     cli(*SMALL, f"recipe={recipe}", "max_iterations=1", "experiment=run")

@@ -30,6 +30,7 @@ def assert_walks(evaluate):
     assert metrics["pose_error_m"] <= 0.040
     assert 0.85 <= metrics["speed_ratio"] <= 1.15
     assert metrics["over_torque_share"] <= 0.02
+    assert metrics["learned"]
     assert evaluate("engine.physics_hz=240")["survival"] >= 0.9
     assert evaluate("engine=mujoco_warp")["survival"] >= 0.9
 
@@ -43,6 +44,21 @@ def test_the_default_command_learns_the_bundled_walk(train):
 def test_the_deepmimic_walk(train, seed):
     clip = MOCAP / "deepmimic/humanoid3d_walk.txt"
     assert_walks(train(f"motion={clip}", "max_samples=1500000", f"seed={seed}"))
+
+
+@needs_mocap
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "max_samples=1500000 control_hz=50 actor_history=4 rewards.action_rate=-0.01",
+        "max_samples=6000000 train=paper",
+    ],
+)
+def test_the_deepmimic_walk_with_other_settings(train, settings):
+    clip = MOCAP / "deepmimic/humanoid3d_walk.txt"
+    metrics = train(f"motion={clip}", "seed=1", *settings.split())()
+    assert metrics["survival"] >= 0.95
+    assert metrics["pose_error_m"] <= 0.03
 
 
 @needs_mocap
