@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
@@ -37,7 +39,8 @@ class CharacterSource:
         mjcf: The text of a self-contained MJCF model.
         roles: Body names by role: `foot`, `hand` and `head`.
         drives: The `stiffness`, `damping` and `torque_limit` of the PD drives, by joint name
-            pattern. The first pattern that matches a joint counts.
+            pattern. The first pattern that matches a joint counts. A drive may also have an
+            `armature`, which replaces the model's.
         standing: The angles of the standing pose, by joint name. Others are as the model is drawn.
         mirror: Pairs of a left and a right joint.
         control_hz: The default control rate of runs with this character, if it has one.
@@ -62,12 +65,17 @@ class Character:
     It is a tree of bodies under one free root. Body 0 is the root, and every joint is a hinge. The
     attributes `body_*`, `joint_*` and `ball_*` have one row for each body, joint and collision
     ball. `key_bodies` are the end effectors: the hands, then the feet.
+
+    The model in `source` has the drives' armature written into it, so whatever builds on that
+    model has the armature too.
     """
 
     def __init__(self, source: CharacterSource, device: torch.device | str = "cpu") -> None:
-        self.source = source
         self.name = source.name
         model = compile_model(source)
+        self.joint_names = [model.joint(i).name for i in range(1, model.njnt)]
+        drives = {joint: _drive_of(source, joint) for joint in self.joint_names}
+        self.source = _with_armature(source, model, drives)
 
         def array(values: ArrayLike) -> Tensor:
             return _tensor(values).to(device)
@@ -79,7 +87,6 @@ class Character:
         self.body_mass = array(model.body_mass[1:])
         self.body_com = array(model.body_ipos[1:])  # [bodies, 3], in the body's frame
 
-        self.joint_names = [model.joint(i).name for i in range(1, model.njnt)]
         self.joint_body: list[int] = (model.jnt_bodyid[1:] - 1).tolist()
         self.joint_axis = array(model.jnt_axis[1:])
         self.joint_anchor = array(model.jnt_pos[1:])  # [joints, 3], in the body's frame
@@ -93,8 +100,8 @@ class Character:
 
         self.links = links_of(model, device)
 
-        drives = [self._drive(joint) for joint in self.joint_names]
-        self.stiffness, self.damping, self.torque_limit = array(list(zip(*drives)))
+        gains = [[drive[key] for drive in drives.values()] for key in _DRIVE_KEYS]
+        self.stiffness, self.damping, self.torque_limit = array(gains)
 
         # Collision shapes as balls: the geom and the body of each, [balls, 3] centres, and radii.
         self.ball_shape, bodies, centres, radii = zip(*_collision_balls(model))
@@ -136,17 +143,56 @@ class Character:
                 known = ", ".join(self.joint_names)[:300]
                 raise CharacterError(f"{self.name} has no joint {name!r}. It has: {known}")
 
-    def _drive(self, joint: str) -> list[float]:
-        for pattern, drive in self.source.drives.items():
-            if fnmatchcase(joint, pattern):
-                if set(drive) != set(_DRIVE_KEYS) or not all(
-                    0 < v < np.inf for v in drive.values()
-                ):
-                    raise CharacterError(
-                        f"{self.name}: drive {pattern!r} needs a positive {', '.join(_DRIVE_KEYS)}"
-                    )
-                return [drive[key] for key in _DRIVE_KEYS]
-        raise CharacterError(f"{self.name}: no pattern under `drives` matches joint {joint!r}")
+
+def _drive_of(source: CharacterSource, joint: str) -> dict[str, float]:
+    """Return the first drive whose pattern matches the joint, and refuse one with bad values."""
+    for pattern, drive in source.drives.items():
+        if not fnmatchcase(joint, pattern):
+            continue
+        if set(drive) - {"armature"} != set(_DRIVE_KEYS) or not all(
+            0 < drive[key] < np.inf for key in _DRIVE_KEYS
+        ):
+            raise CharacterError(
+                f"{source.name}: drive {pattern!r} needs a positive {', '.join(_DRIVE_KEYS)}, "
+                "and its only other key may be armature"
+            )
+        if not 0 <= drive.get("armature", 0) < np.inf:
+            raise CharacterError(
+                f"{source.name}: the armature of drive {pattern!r} is {drive['armature']}, "
+                "and must be a finite number of kg m^2, 0 or more"
+            )
+        return drive
+    raise CharacterError(f"{source.name}: no pattern under `drives` matches joint {joint!r}")
+
+
+def _with_armature(
+    source: CharacterSource, model: mujoco.MjModel, drives: dict[str, dict[str, float]]
+) -> CharacterSource:
+    """Write the armature of the drives, which are by joint name, into the source's MJCF.
+
+    A source whose compiled `model` already has those values is returned as it is.
+    """
+    changes = {
+        joint: float(drive["armature"])
+        for joint, drive in drives.items()
+        if "armature" in drive and drive["armature"] != model.joint(joint).armature[0]
+    }
+    if not changes:
+        return source
+    try:
+        document = ElementTree.fromstring(source.mjcf)
+    except ElementTree.ParseError as error:  # MuJoCo's own parser is more lenient
+        raise CharacterError(
+            f"{source.name}: to take an armature, the model must be well-formed XML: {error}"
+        ) from error
+    elements = {joint.get("name"): joint for joint in document.iterfind("worldbody//joint")}
+    for joint, armature in changes.items():
+        if joint not in elements:
+            raise CharacterError(
+                f"{source.name}: the model generates joint {joint!r}, so set its armature there"
+            )
+        elements[joint].set("armature", repr(armature))
+    return replace(source, mjcf=ElementTree.tostring(document, encoding="unicode") + "\n")
 
 
 def load_character(name_or_path: str) -> Character:
@@ -181,7 +227,7 @@ def read_character_file(path: Path) -> tuple[CharacterSource, Path]:
         model_file = path.parent / fields["model"]
         roles = {str(role): list(names) for role, names in fields["roles"].items()}
         drives = {
-            str(pattern): {key: float(value) for key, value in drive.items()}
+            str(pattern): {key: _drive_value(pattern, key, value) for key, value in drive.items()}
             for pattern, drive in fields["drives"].items()
         }
         standing = {str(k): float(v) for k, v in (fields.get("standing") or {}).items()}
@@ -195,6 +241,14 @@ def read_character_file(path: Path) -> tuple[CharacterSource, Path]:
             f"from {MIN_CONTROL_HZ} to {MAX_CONTROL_HZ}"
         )
     return CharacterSource(path.stem, "", roles, drives, standing, mirror, rate), model_file
+
+
+def _drive_value(pattern: str, key: str, value: Any) -> float:
+    """Read a number, which YAML leaves as text if it is written like `1e-3`."""
+    if not isinstance(value, bool):
+        with suppress(TypeError, ValueError):
+            return float(value)
+    raise ValueError(f"the {key} of drive {pattern!r} is {value!r}, and must be a number")
 
 
 def _unusable(path: Path, error: Exception) -> CharacterError:

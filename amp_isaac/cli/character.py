@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from amp_isaac.character.importer import conversion, edits, survey, writing
+from amp_isaac.character.importer import conversion, drives, edits, stability, survey, writing
+from amp_isaac.character.importer.stated import StatedDrive
 from amp_isaac.character.kinematics import standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.errors import CharacterError, require
@@ -39,10 +40,10 @@ def new(options: Namespace) -> None:
     forward, up = _axis(options.forward or "x"), _axis(options.up)
     require(forward @ up == 0, "--forward", options.forward, "at a right angle to --up")
     upright = Rotation.from_matrix(np.stack([forward, np.cross(up, forward), up]))
-    mjcf, limits, stances = conversion.convert(model, upright)
-    source = survey.survey(path.stem, mjcf, limits, stances[0] if stances else None)
+    mjcf, stated, stances = conversion.convert(model, upright)
+    source = survey.survey(path.stem, mjcf, stated, stances[0] if stances else None)
     source = replace(source, drives=writing.drives_by_pattern(source))
-    character = Character(source)
+    character = surveyed = Character(source)
     if options.forward is None and survey.faces_backward(character):
         raise CharacterError(
             f"{model}: it seems to face -x. Give --forward=-x, or else --forward=x"
@@ -52,7 +53,7 @@ def new(options: Namespace) -> None:
         if source.standing != character.source.standing:
             # The pairs of bodies that must not collide depend on the standing pose.
             source = replace(
-                source, mjcf=survey.survey(path.stem, mjcf, limits, source.standing).mjcf
+                source, mjcf=survey.survey(path.stem, mjcf, stated, source.standing).mjcf
             )
         character = Character(source)
     for replaced, backup in writing.write_character(path, source):
@@ -67,7 +68,8 @@ def new(options: Namespace) -> None:
     )
     for role, bodies in source.roles.items():
         _log.info("%s: %s", role, ", ".join(bodies))
-    guessed = [joint for joint in joints if joint not in limits]
+    _report_gains(character, surveyed, stated)
+    guessed = [joint for joint in joints if not stated[joint].torque_limit]
     if guessed:
         _log.warning(
             "The model gives %d joints no torque limit, so theirs are guesses.", len(guessed)
@@ -78,6 +80,44 @@ def new(options: Namespace) -> None:
         converted,
         shlex.quote(str(path)),
     )
+
+
+def _report_gains(
+    character: Character, surveyed: Character, stated: dict[str, StatedDrive]
+) -> None:
+    """Say where each joint's gains came from, and warn of any that a robot could not run."""
+    own, joints = drives.own_gains(surveyed, stated), character.joint_names
+    is_kept = (character.stiffness != surveyed.stiffness) | (character.damping != surveyed.damping)
+    origins: dict[str, list[str]] = {}
+    for joint, kept in zip(joints, is_kept.tolist()):
+        if kept:
+            origin = "Gains kept from the character file"
+        elif joint not in own:
+            origin = "Gains guessed"
+        else:
+            place = "position actuators" if stated[joint].servo_stiffness else "joint springs"
+            origin = (
+                f"Gains read from the model's {place}"
+                if stated[joint].damping
+                else f"Stiffness read from the model's {place}, and damping guessed"
+            )
+        origins.setdefault(origin, []).append(joint)
+    for origin, names in origins.items():
+        _log.info("%s: %s.", origin, "all joints" if names == joints else ", ".join(names))
+    unstable = stability.unstable_joints(character)
+    if unstable:
+        _log.warning(
+            "An explicit PD loop at %d Hz cannot run the gains of %s. They are left as they are, "
+            "and training is stable with them. For such a loop, lower their damping, or give "
+            "their drives the motors' armature.",
+            stability.LOOP_HZ,
+            ", ".join(unstable),
+        )
+    if not any(stated[joint].armature for joint in joints):
+        _log.info(
+            "The model has no armature. For geared motors, give it under `drives`: "
+            "light joints can then take more damping."
+        )
 
 
 def _axis(name: str) -> np.ndarray:

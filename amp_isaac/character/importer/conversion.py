@@ -11,6 +11,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
+from amp_isaac.character.importer.stated import StatedDrive, stated_drives
 from amp_isaac.errors import CharacterError, one_line
 
 MAX_MODEL_MB = 64
@@ -19,10 +20,12 @@ _HULL_VERTICES = 48
 _JOINT = mujoco.mjtJoint
 
 
-def convert(path: Path, upright: Rotation) -> tuple[str, dict[str, float], list[dict[str, float]]]:
+def convert(
+    path: Path, upright: Rotation
+) -> tuple[str, dict[str, StatedDrive], list[dict[str, float]]]:
     """Convert the model at `path`, which the rotation `upright` gives z up and x forward.
 
-    Returns the MJCF text, the torque limits that the model gives by joint name, and the joint
+    Returns the MJCF text, what the model says about the drives by joint name, and the joint
     angles of each keyframe that is named for standing.
     """
     if not path.is_file():
@@ -43,10 +46,12 @@ def convert(path: Path, upright: Rotation) -> tuple[str, dict[str, float], list[
             if joint.type == _JOINT.mjJNT_FREE and joint.parent.parent.name != "world":
                 spec.delete(joint)
         model = spec.compile()
-        limits, poses = _torque_limits(model), _keyframes(model)
+        stated, poses = stated_drives(model), _keyframes(model)
         _keep_robot(spec, model)
+        _split_ball_joints(spec, stated)
+        _strip_drives(spec, stated)
         spec.compile()
-        return _with_free_base(spec.to_xml(), upright), limits, poses
+        return _with_free_base(spec.to_xml(), upright), stated, poses
     except (ValueError, CharacterError) as error:
         raise CharacterError(f"{path}: {one_line(error)}") from error
 
@@ -114,20 +119,6 @@ def _mend_inertias(spec: mujoco.MjSpec) -> None:
             body.fullinertia = [max(moments.mean(), 1e-9)] * 3 + [0] * 3
 
 
-def _torque_limits(model: mujoco.MjModel) -> dict[str, float]:
-    """Return each joint's tightest torque limit, from the joint itself and its actuators."""
-    limits = np.where(model.jnt_actfrclimited, np.abs(model.jnt_actfrcrange).max(-1), np.inf)
-    for drive in map(model.actuator, range(model.nu)):
-        if drive.trntype[0] != int(mujoco.mjtTrn.mjTRN_JOINT):
-            continue
-        forces = [np.abs(drive.forcerange).max() if drive.forcelimited[0] else np.inf]
-        if drive.ctrllimited[0] and drive.biastype[0] == int(mujoco.mjtBias.mjBIAS_NONE):
-            forces.append(np.abs(drive.ctrlrange).max() * drive.gainprm[0])
-        joint = drive.trnid[0]
-        limits[joint] = min(limits[joint], min(forces) * abs(drive.gear[0]))
-    return {model.joint(j).name: float(v) for j, v in enumerate(limits) if 0 < v < np.inf}
-
-
 def _keyframes(model: mujoco.MjModel) -> list[dict[str, float]]:
     """Return the joint angles of the keyframes whose names start with `home` or `stand`."""
     keys = [k for k in map(model.key, range(model.nkey)) if k.name.startswith(("home", "stand"))]
@@ -136,7 +127,7 @@ def _keyframes(model: mujoco.MjModel) -> list[dict[str, float]]:
 
 
 def _keep_robot(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
-    """Keep only the tree with the most joints, with meshes as hulls and ball joints as hinges."""
+    """Keep only the tree with the most joints, with its meshes as hulls."""
     if not model.njnt:
         raise CharacterError("it has no joints")
     root = model.body(Counter(model.body_rootid[model.jnt_bodyid]).most_common(1)[0][0]).name
@@ -150,17 +141,6 @@ def _keep_robot(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
     for joint in spec.joints:
         if joint.type == _JOINT.mjJNT_SLIDE:
             raise CharacterError(f"{joint.name} slides. Make it a hinge or a fixed joint")
-        if joint.type == _JOINT.mjJNT_BALL:
-            for axis in "yxz":
-                joint.parent.add_joint(
-                    name=f"{joint.name}_{axis}",
-                    type=_JOINT.mjJNT_HINGE,
-                    axis=np.eye(3)["xyz".index(axis)],
-                    pos=joint.pos,
-                    range=[-joint.range[1], joint.range[1]],
-                    armature=joint.armature,
-                )
-            spec.delete(joint)
     # A hull has another volume than its mesh, so the inertias are fixed first.
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
     for body in spec.bodies[1:]:
@@ -176,6 +156,39 @@ def _keep_robot(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
     for mesh in spec.meshes:
         _inline_hull(spec, mesh, model)
     spec.meshdir = spec.texturedir = ""
+
+
+def _split_ball_joints(spec: mujoco.MjSpec, stated: dict[str, StatedDrive]) -> None:
+    """Replace each ball joint by three hinges, which are added to `stated`."""
+    for joint in spec.joints:
+        if joint.type != _JOINT.mjJNT_BALL:
+            continue
+        ball = stated.pop(joint.name)
+        for axis in "yxz":
+            hinge = joint.parent.add_joint(
+                name=f"{joint.name}_{axis}",
+                type=_JOINT.mjJNT_HINGE,
+                axis=np.eye(3)["xyz".index(axis)],
+                pos=joint.pos,
+                range=[-joint.range[1], joint.range[1]],
+            )
+            # A ball's actuators each have an axis of their own, so only its passive parts carry on.
+            stated[hinge.name] = StatedDrive(
+                spring_stiffness=ball.spring_stiffness,
+                damping=float(joint.damping[0]),
+                armature=joint.armature,
+            )
+        spec.delete(joint)
+
+
+def _strip_drives(spec: mujoco.MjSpec, stated: dict[str, StatedDrive]) -> None:
+    """Remove the joints' springs and damping, and give them their deleted actuators' armature.
+
+    The PD drives replace springs and damping. Left in, they would count twice in a PD loop.
+    """
+    for joint in spec.joints:
+        joint.stiffness[:] = joint.damping[:] = joint.springdamper[:] = 0
+        joint.armature = stated[joint.name].armature
 
 
 def _inline_hull(spec: mujoco.MjSpec, mesh: mujoco.MjsMesh, model: mujoco.MjModel) -> None:

@@ -9,33 +9,31 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import mujoco
-import numpy as np
 import torch
 
 from amp_isaac import rotations
 from amp_isaac.character import ik
-from amp_isaac.character.kinematics import ball_bottoms, pose_at_origin, standing_height
+from amp_isaac.character.importer.drives import choose_drives
+from amp_isaac.character.importer.stated import StatedDrive
+from amp_isaac.character.kinematics import ball_bottoms, pose_at_origin
 from amp_isaac.character.limbs import limbs_of
 from amp_isaac.character.mirror import POINT
 from amp_isaac.character.model import Character, CharacterSource, compile_model
 from amp_isaac.errors import CharacterError
 
-_NATURAL_FREQUENCY = 20.0  # rad/s, at which a joint would swing what it carries
-_SATURATION_ERROR = 0.2  # radians: the least error that takes a drive to its torque limit
-_DAMPING_TIME = 0.12  # damping over stiffness, in seconds, for each metre of leg
 _CROUCH = 0.72  # of a leg's length, for legs that stand bent
 _ANY_DRIVE = {"*": {"stiffness": 1.0, "damping": 1.0, "torque_limit": 1.0}}
 
 
 def survey(
-    name: str, mjcf: str, torque_limits: Mapping[str, float], stance: Mapping[str, float] | None
+    name: str, mjcf: str, stated: Mapping[str, StatedDrive], stance: Mapping[str, float] | None
 ) -> CharacterSource:
     """Work out everything that a character file says.
 
     Args:
         name: The character's name.
         mjcf: The converted model.
-        torque_limits: The limits that the model gives, by joint name. The others are guessed.
+        stated: What the model says about each joint's drive, by name. The rest is guessed.
         stance: The standing pose's angles by joint name, or None to work that out too.
     """
     bare = Character(CharacterSource(name, mjcf, {}, _ANY_DRIVE))
@@ -55,7 +53,7 @@ def survey(
         if abs(angle - rest) > 1e-3
     }
     character = Character(replace(source, standing=standing))
-    drives = _drives(character, torque_limits)
+    drives = choose_drives(character, stated)
     return replace(character.source, drives=drives, mjcf=_without_overlaps(character))
 
 
@@ -178,48 +176,15 @@ def _stand(character: Character) -> torch.Tensor:
     return ik.Solver(character, goals).solve(pose, start, 0.01, 100).joint_pos[0]
 
 
-def _drives(character: Character, limits: Mapping[str, float]) -> dict[str, dict[str, float]]:
-    """Choose each joint's PD gains from the inertia that it moves, as docs/your_robot.md says."""
-    model, data = _standing_model(character)
-    mass_matrix = np.zeros((model.nv, model.nv))
-    for unit, row in zip(np.eye(model.nv), mass_matrix):
-        mujoco.mj_mulM(model, data, row, unit)
-    feet, drives = character.roles["foot"], {}
-    legs = {
-        j for foot in feet for body in character.path_to(foot) for j in character.joints_of(body)
-    }
-    leg_length = standing_height(character)
-    # The legs must be stiffer than the character is top-heavy.
-    support = 9.81 * float(character.body_mass.sum()) * leg_length
-    for joint, name in enumerate(character.joint_names):
-        stiffness = max(
-            _NATURAL_FREQUENCY**2 * mass_matrix[6 + joint, 6 + joint],
-            support * (1 if joint in legs else 0.1),
-        )
-        limit = limits.get(name, 2 * _SATURATION_ERROR * stiffness)
-        stiffness = min(stiffness, limit / _SATURATION_ERROR)
-        values = {"stiffness": stiffness, "damping": _DAMPING_TIME * leg_length * stiffness}
-        drives[name] = {key: float(f"{value:.2g}") for key, value in values.items()}
-        drives[name]["torque_limit"] = float(f"{limit:.4g}")
-    for left, right in character.source.mirror:
-        drives[right].update({key: drives[left][key] for key in ("stiffness", "damping")})
-    return drives
-
-
-def _standing_model(character: Character) -> tuple[mujoco.MjModel, mujoco.MjData]:
-    model = compile_model(character.source)
-    data = mujoco.MjData(model)
-    data.qpos[7:] = character.standing.numpy()
-    mujoco.mj_forward(model, data)
-    return model, data
-
-
 def _without_overlaps(character: Character) -> str:
     """Return the MJCF with no contacts between bodies that overlap in the standing pose.
 
     They would otherwise push each other apart for ever.
     """
-    model, data = _standing_model(character)
+    model = compile_model(character.source)
+    data = mujoco.MjData(model)
+    data.qpos[7:] = character.standing.numpy()
+    mujoco.mj_forward(model, data)
     pairs = {tuple(sorted(model.geom_bodyid[geoms])) for geoms in data.contact.geom}
     document = ElementTree.fromstring(character.source.mjcf)
     contact = ElementTree.SubElement(document, "contact")

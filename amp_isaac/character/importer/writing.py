@@ -68,8 +68,8 @@ def _file_text(path: Path, source: CharacterSource) -> str:
             for role, bodies in source.roles.items()
         ),
         "",
-        "# PD drives, by joint name pattern: N m/rad, N m s/rad and N m. The first match counts.",
-        "# The gains follow from the inertias. For a real robot, put in those of its controller.",
+        "# PD drives, by joint name pattern: N m/rad, N m s/rad, N m and kg m^2. The first match",
+        "# counts. Gains are the model's or guesses. For a real robot, put in its controller's.",
         "drives:",
         *(_drive_line(pattern, drive) for pattern, drive in source.drives.items()),
         "",
