@@ -25,6 +25,8 @@ def test_the_exported_quadruped_walks_for_20_s_without_amp_isaac(cli):
     assert about["input_names"][-1] == "command (yaw) [rad/s]"
     assert (about["control_hz"], about["torque_limit"]) == (30, [33.5] * 12)
 
+    assert len(about["armature"]) == 12 and min(about["armature"]) > 0
+
     example = ROOT / "examples/drive_quadruped.py"
     assert not re.search(r"import.*(amp_isaac|torch)|from (amp_isaac|torch)", example.read_text())
     command = [sys.executable, example, "dog.onnx", ROOT / "assets/characters/quadruped.xml"]

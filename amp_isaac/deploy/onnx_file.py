@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from amp_isaac import files
+from amp_isaac.character.model import compile_model
 from amp_isaac.config.schema import Config
 from amp_isaac.env.environment import Environment
 from amp_isaac.errors import CheckpointError
@@ -27,6 +28,7 @@ from amp_isaac.version import __version__
 _log = logging.getLogger(__name__)
 INPUT = "observation"
 OUTPUT = "joint_targets"
+_ROOT_DOFS = 6
 _TOLERANCE = 1e-4  # radians
 
 
@@ -86,5 +88,6 @@ def _metadata(env: Environment, config: Config) -> dict[str, Any]:
         "stiffness": character.stiffness.tolist(),
         "damping": character.damping.tolist(),
         "torque_limit": character.torque_limit.tolist(),
+        "armature": compile_model(character.source).dof_armature[_ROOT_DOFS:].tolist(),
         "standing_angles": character.standing.tolist(),
     }
