@@ -13,6 +13,7 @@ import torch
 from helpers import ROOT, rows
 
 import amp_isaac
+from amp_isaac.evaluation import metrics
 
 SMALL = {"num_envs": 4, "max_iterations": 3, "num_threads": 1}
 pytestmark = pytest.mark.usefixtures("few_episodes")
@@ -54,10 +55,15 @@ def test_tensors_of_the_wrong_shape_get_a_clear_error():
 
 
 def test_num_envs_is_the_number_of_evaluated_episodes(monkeypatch):
-    monkeypatch.setattr(
-        "amp_isaac.evaluation.metrics.measure", lambda e, *_: {"n": len(e.alive[0])}
-    )
-    assert amp_isaac.evaluate("humanoid_walk", {"num_envs": 3})["n"] == 3
+    counts, measure = [], metrics.measure
+
+    def counting(episodes, *others):
+        counts.append(len(episodes.survived))
+        return measure(episodes, *others)
+
+    monkeypatch.setattr(metrics, "measure", counting)
+    amp_isaac.evaluate("humanoid_walk", {"num_envs": 3})
+    assert counts == [3]
 
 
 def test_a_callback_sees_each_iteration_and_can_stop_the_run():

@@ -96,7 +96,9 @@ def test_every_term_is_logged_and_weighted_into_the_total(cli, few_episodes, min
     weights = {name: -(10.0 ** -(2 + i)) for i, name in enumerate(builtin_rewards())}
     weights["my_terms.upright"] = 2
     typed = [f"rewards.{name}={weight}" for name, weight in weights.items()]
-    cli(*SMALL, "task=velocity", "num_envs=32", "train.action_noise=[1,1]", *typed)
+    # Wild actions reach the joints' limits, and without ease some commands are to stand.
+    wild = ["train.action_noise=[1,1]", "train.ease_until=0"]
+    cli(*SMALL, "task=velocity", "num_envs=64", *wild, *typed)
     row = rows("runs/walk")[-1]
     assert len(weights) == 8
     assert [name for name in weights if not row[f"reward/{name}"] > 0] == []

@@ -175,10 +175,8 @@ def _beneath(user: Layer, layer: Layer, task_name: str, kept: Sequence[str] = ()
     cancelled = set(user) - set(without_automatic(user)) - set(kept)
     if not derives_from(task_name, layer.get("task.name", task_name)):
         cancelled |= {key for key in layer if key.startswith("task.")}
-        if 0 in (
-            layer.get("task_weight"),
-            layer.get("style_weight"),
-        ):  # as `imitate` or `track` has
+        # A weight of 0, as `imitate` and `track` have, would silence half of another's reward.
+        if 0 in (layer.get("task_weight"), layer.get("style_weight")):
             cancelled |= {"task_weight", "style_weight"}
     return {key: value for key, value in layer.items() if key not in cancelled}
 
