@@ -31,6 +31,7 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     # A command's log handler would outlive the captured stream that it writes to.
     monkeypatch.setattr(logging.getLogger("amp_isaac"), "handlers", [])
+    monkeypatch.setattr(logging.getLogger("amp_isaac"), "propagate", True)
     torch.manual_seed(0)
 
 

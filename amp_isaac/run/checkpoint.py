@@ -81,13 +81,7 @@ class Checkpoint:
 
     def load_actor(self) -> Actor:
         """Return the actor, frozen and on the CPU."""
-        try:
-            actor = Actor.from_weights(self.actor)
-            if actor.inputs != len(self.inputs.actor_names):
-                raise ValueError("its inputs do not match their names")
-        except (KeyError, RuntimeError, TypeError, ValueError) as error:
-            raise CheckpointError(f"the checkpoint is damaged ({one_line(error)})") from error
-        return actor
+        return Actor.from_weights(self.actor)
 
     def has_finite_weights(self) -> bool:
         return all(x.isfinite().all() for x in (*self.actor.values(), *self.critic.values()))
@@ -169,6 +163,8 @@ def _check_contents(checkpoint: Checkpoint) -> None:
         raise ValueError("it has no clips")
     if not (inputs.critic_names and {"goal", "style"} <= set(inputs.actor)):
         raise ValueError("its inputs have no names")
+    if checkpoint.load_actor().inputs != len(inputs.actor_names):
+        raise ValueError("its inputs do not match their names")
     if training and not (training.iteration >= 0 and 0 <= training.progress <= 1):
         raise ValueError("its counters are out of range")
     if evaluation and not (
