@@ -20,9 +20,9 @@ from torch import Tensor
 
 from amp_isaac import files
 from amp_isaac.character.links import links_of
+from amp_isaac.config.schema import MAX_CONTROL_HZ, MIN_CONTROL_HZ
 from amp_isaac.errors import CharacterError, one_line
 
-MIN_CONTROL_HZ, MAX_CONTROL_HZ = 5, 1000
 _REQUIRED_KEYS = {"model", "roles", "drives"}
 _OPTIONAL_KEYS = {"standing", "mirror", "control_hz"}
 _DRIVE_KEYS = ("stiffness", "damping", "torque_limit")

@@ -22,6 +22,8 @@ from amp_isaac.config.values import (
 from amp_isaac.errors import require
 
 DEFAULT_CONTROL_HZ = 30
+MIN_CONTROL_HZ = 5
+MAX_CONTROL_HZ = 1000
 _LAYER_WIDTH = up_to(16_384)
 _BELOW_ONE = Rule(lambda value: 0 <= value < 1, "below 1, and zero or more")
 
@@ -231,7 +233,7 @@ class Config:
         DEFAULT_CONTROL_HZ,
         "Actions a second. auto: the character's, else 30. The defaults of train.horizon, "
         "train.discount, train.gae_lambda and train.prior.window keep their meaning in seconds.",
-        between(5, 1000),
+        between(MIN_CONTROL_HZ, MAX_CONTROL_HZ),
         automatic=True,
     )
     actor_inputs: str = setting(

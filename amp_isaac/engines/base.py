@@ -9,6 +9,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from amp_isaac.config.schema import DEFAULT_CONTROL_HZ
 from amp_isaac.state import Coordinates, State
 from amp_isaac.world.scene import Scene
 
@@ -31,7 +32,7 @@ class EngineSettings:
     physics_hz: int
     threads: int
     graphics: bool = False
-    control_hz: int = 30
+    control_hz: int = DEFAULT_CONTROL_HZ
 
     @property
     def control_period(self) -> float:

@@ -18,7 +18,6 @@ from amp_isaac.errors import CheckpointError, ViewerError
 from amp_isaac.evaluation import metrics
 from amp_isaac.evaluation.episodes import SEED
 from amp_isaac.learn.networks import Actor
-from amp_isaac.run.checkpoint import Checkpoint
 from amp_isaac.run.experiment import Experiment
 from amp_isaac.tasks import task_class
 from amp_isaac.viewing.display import display_is_named
@@ -109,19 +108,16 @@ def training_environments(
 
 
 def stored_actor(experiment: Experiment, env: Environment) -> Actor:
-    """Return the actor of the experiment's checkpoint, on the device of `env`."""
-    assert experiment.stored
-    check_fit(experiment.stored.checkpoint, env)
-    return experiment.stored.checkpoint.load_actor().to(env.device)
+    """Return the actor of the experiment's checkpoint, on the device of `env`.
 
-
-def check_fit(checkpoint: Checkpoint, env: Environment) -> None:
-    """Refuse a policy whose inputs or outputs are not as many as the environment's.
-
-    If they are as many and have other names, the user may have meant it, so that is a warning.
+    It is refused unless its inputs and outputs are as many as the environment's. If they only
+    have other names, the user may have meant it, so that is a warning.
     """
+    assert experiment.stored
+    checkpoint = experiment.stored.checkpoint
+    actor = checkpoint.load_actor()
     then, now = checkpoint.inputs.actor_names, env.inputs.actor_names
-    joints = checkpoint.load_actor().joints, len(env.character.joint_names)
+    joints = actor.joints, len(env.character.joint_names)
     if len(then) != len(now) or joints[0] != joints[1]:
         raise CheckpointError(
             f"the checkpoint's networks do not fit these settings: its actor has {len(then)} "
@@ -131,6 +127,7 @@ def check_fit(checkpoint: Checkpoint, env: Environment) -> None:
     changed = [(a, b) for a, b in zip(then, now) if a != b and not a.startswith("goal ")]
     if changed:
         _log.warning("Where the policy was trained on %r, it now gets %r.", *changed[0])
+    return actor.to(env.device)
 
 
 def _make_engine(experiment: Experiment, num_envs: int, watched: bool) -> Engine:

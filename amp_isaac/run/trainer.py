@@ -148,12 +148,12 @@ class Trainer:
                 f"{stored.path} holds no training state. To play it, add test=True. To start a "
                 "new run from it, give it as initial_weights="
             )
-        building.check_fit(checkpoint, self.env)
+        actor = building.stored_actor(self.experiment, self.env)
         self.iteration = state.iteration
         self.samples = checkpoint.samples
         self.progress = state.progress
         try:
-            self.parts.actor.load_state_dict(checkpoint.actor)
+            self.parts.actor.load_state_dict(actor.state_dict())
             self.parts.critic.load_state_dict(checkpoint.critic)
             self.learner.load_state_dict({**state.learner, **self._given_again(checkpoint)})
             for index, member in enumerate(self.parts.priors):
