@@ -72,6 +72,6 @@ def test_saving_it_as_the_present_version_loses_nothing():
     old = load_checkpoint(DATA / "velocity.pth")
     old.save(Path("new.pth"))
     new = load_checkpoint(Path("new.pth"))
-    assert torch.load("new.pth")["version"] == 2
+    assert torch.load("new.pth")["version"] == 3
     assert (new.settings, new.inputs, new.character) == (old.settings, old.inputs, old.character)
     assert_identical(*([c.actor, c.critic, vars(c.training)] for c in (old, new)))

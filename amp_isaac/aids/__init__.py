@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from amp_isaac.aids.coarse_physics import CoarsePhysics
 from amp_isaac.aids.curriculum import TaskCurriculum
 from amp_isaac.aids.early_termination import EarlyTermination
 from amp_isaac.aids.following import ClipFollowing
@@ -62,4 +63,6 @@ def make_aids(config: Config, env: Environment, priors: Priors, reference: Refer
     until = train.guide_until if train.ease_until is None else train.ease_until
     if until:
         in_episodes.append(TaskCurriculum(env.task, Schedule(1, 0, until)))
+    if train.coarse_physics_until:
+        in_episodes.append(CoarsePhysics(env, train.coarse_physics_hz, train.coarse_physics_until))
     return Aids(in_episodes, guide, following)

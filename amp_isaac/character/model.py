@@ -120,6 +120,15 @@ class Character:
         drives = {k: {**v, "damping": factor * v["damping"]} for k, v in self.source.drives.items()}
         return Character(replace(self.source, drives=drives))
 
+    def target_bounds(self) -> Tensor:
+        """Return the lowest and the highest PD target of each joint: [joints, 2].
+
+        They lie beyond the joint's range by `torque_limit / stiffness`. That is just what a drive
+        needs to give its full torque at any angle, as long as the joint is still.
+        """
+        reach = self.torque_limit / self.stiffness
+        return self.joint_range + torch.stack([-reach, reach], -1)
+
     def bodies(self, names: list[str]) -> list[int]:
         """Return the indices of the bodies with these names."""
         for name in names:

@@ -5,13 +5,12 @@ A layer is a flat dict by the dotted keys that users type, such as `{"train.disc
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields, is_dataclass
 from typing import Any, Dict, get_type_hints
 
 from amp_isaac.config.schema import DEFAULT_CONTROL_HZ, Config
-from amp_isaac.config.values import Setting
+from amp_isaac.config.values import Setting, round_up
 
 Layer = Dict[str, Any]
 TUNED_FOR = "tuned_for_hz"  # the key of the control rate that a layer's values were chosen for
@@ -89,7 +88,7 @@ def _at_rate(layer: Layer, control_hz: int, minibatches: int) -> Layer:
         "train.prior.window": lambda states: 1 + max(1, round((states - 1) * speedup)),
         # With the longer horizon, an iteration then has about as many samples as before.
         "num_envs": lambda count: max(1, round(count / speedup)),
-        "engine.physics_hz": lambda hz: control_hz * math.ceil(hz / control_hz),
+        "engine.physics_hz": lambda hz: round_up(hz, control_hz),
     }
     changed = {key: convert(layer[key]) for key, convert in conversions.items() if key in layer}
     return {**layer, **changed}

@@ -123,6 +123,16 @@ class TrainConfig:
         "0: from the start. null: guide_until.",
         SHARE,
     )
+    coarse_physics_hz: int = setting(
+        60, "The physics rate early in a run, rounded up to a multiple of control_hz.", POSITIVE
+    )
+    coarse_physics_until: float = setting(
+        0.7,
+        "The share of the run that trains at coarse_physics_hz. auto: 0.7, or 0 if you give "
+        "engine.physics_hz. isaac_gym keeps one rate.",
+        _BELOW_ONE,
+        automatic=True,
+    )
 
     overlap: bool = setting(True, "Collect the next rollout while learning from this one.")
     compile_features: bool = setting(
@@ -131,8 +141,8 @@ class TrainConfig:
     mixed_precision: bool = setting(
         True, "Run hidden layers in bfloat16, on devices that have instructions for it."
     )
-    eval_every: int = setting(100, "Iterations between evaluations, which pick best.pth.", POSITIVE)
-    save_every: int = setting(50, "Iterations between writes of last.pth.", POSITIVE)
+    eval_every: int = setting(200, "Iterations between evaluations, which pick best.pth.", POSITIVE)
+    save_every: int = setting(100, "Iterations between writes of last.pth.", POSITIVE)
     prior: PriorConfig = field(default_factory=PriorConfig)
 
     def __post_init__(self) -> None:
@@ -180,11 +190,16 @@ class EngineConfig:
 
     name: str = setting("mujoco", "mujoco, mujoco_warp or isaac_gym.", automatic=True)
     physics_hz: int = setting(
-        60,
-        "Physics steps a second, a multiple of control_hz. auto: 60, or 120 on isaac_gym, rounded "
-        "up to such a multiple.",
+        120,
+        "Physics steps a second, a multiple of control_hz. auto: 120, or 240 for acrobatics, "
+        "rounded up to such a multiple.",
         up_to(100_000),
         automatic=True,
+    )
+    integrator: str = setting(
+        "euler",
+        "MuJoCo's integrator: euler, or the slower discrete, which is implicit in contacts too.",
+        one_of("euler", "discrete"),
     )
 
 
@@ -259,15 +274,15 @@ class Config:
     max_samples: Optional[int] = setting(
         None,
         "The budget in control steps, over all resumes. With no budget of either kind: 300 "
-        "iterations, and at least 2.4 million samples.",
+        "iterations, and at least 1.8 million samples.",
         up_to(10**15),
     )
     max_iterations: Optional[int] = setting(
         None, "The budget in iterations. The first budget to be spent ends the run.", up_to(10**9)
     )
     num_envs: int = setting(
-        1024,
-        "Environments in each process. auto: 1,024 on mujoco and 4,096 on the others at 30 Hz, "
+        512,
+        "Environments in each process. auto: 512 on mujoco and 4,096 on the others at 30 Hz, "
         "and fewer in proportion at a higher control_hz.",
         up_to(262_144),
         automatic=True,

@@ -131,3 +131,8 @@ def plain(key: str, value: Any) -> Any:
         return int(value) if isinstance(value, numbers.Integral) else float(value)
     require(isinstance(value, (str, os.PathLike)), key, value, "a number, text or a list of those")
     return str(value)
+
+
+def round_up(physics_hz: int, control_hz: int) -> int:
+    """Return the first physics rate from `physics_hz` up that is a multiple of the control rate."""
+    return -(-physics_hz // control_hz) * control_hz

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import math
 import warnings
 from contextlib import redirect_stdout
 from io import StringIO
@@ -21,6 +22,7 @@ from amp_isaac.config.schema import Config
 from amp_isaac.env.environment import Environment
 from amp_isaac.errors import CheckpointError
 from amp_isaac.evaluation.episodes import run_episodes
+from amp_isaac.learn.networks import Actor
 from amp_isaac.run.experiment import Experiment
 from amp_isaac.run.playing import playing
 from amp_isaac.version import __version__
@@ -45,7 +47,7 @@ def export(experiment: Experiment, path: Path) -> None:
         run_episodes(env, watched)
     observations, actor = torch.cat(seen), actor.cpu()
     with files.atomic_write(path) as scratch:
-        _write(actor, seen[0], scratch, _metadata(env, experiment.config))
+        _write(actor, seen[0], scratch, _metadata(env, actor, experiment.config))
         session = onnxruntime.InferenceSession(scratch.read_bytes())
         (given,) = session.run([OUTPUT], {INPUT: observations.numpy()})
         gap = float((torch.from_numpy(given) - actor(observations)).abs().max())
@@ -75,8 +77,11 @@ def _write(actor: nn.Module, example: Tensor, path: Path, described: dict[str, A
     onnx.save(model, path, "protobuf")
 
 
-def _metadata(env: Environment, config: Config) -> dict[str, Any]:
+def _metadata(env: Environment, actor: Actor, config: Config) -> dict[str, Any]:
     character = env.character
+    bounds = [
+        [x if math.isfinite(x) else None for x in row] for row in actor.target_bounds.tolist()
+    ]
     return {
         "amp_isaac_version": __version__,
         "character": character.name,
@@ -85,6 +90,7 @@ def _metadata(env: Environment, config: Config) -> dict[str, Any]:
         "actor_history": config.actor_history,
         "input_names": env.inputs.actor_names,
         "joint_names": character.joint_names,
+        "target_bounds": bounds,
         "stiffness": character.stiffness.tolist(),
         "damping": character.damping.tolist(),
         "torque_limit": character.torque_limit.tolist(),

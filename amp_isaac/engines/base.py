@@ -9,7 +9,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from amp_isaac.config.schema import DEFAULT_CONTROL_HZ
+from amp_isaac.config.schema import DEFAULT_CONTROL_HZ, EngineConfig
 from amp_isaac.state import Coordinates, State
 from amp_isaac.world.scene import Scene
 
@@ -25,6 +25,7 @@ class EngineSettings:
         threads: The number of CPU threads that the engine may use.
         graphics: Whether an engine that has its own viewer must be able to open it.
         control_hz: Control steps per second, which is how often the policy acts.
+        integrator: The value of `engine.integrator`, which only the MuJoCo engines read.
     """
 
     num_envs: int
@@ -33,6 +34,7 @@ class EngineSettings:
     threads: int
     graphics: bool = False
     control_hz: int = DEFAULT_CONTROL_HZ
+    integrator: str = EngineConfig().integrator
 
     @property
     def control_period(self) -> float:
@@ -68,7 +70,7 @@ class Engine(ABC):
 
     devices: ClassVar[tuple[str, ...]]
     default_num_envs: ClassVar[int]
-    default_physics_hz: ClassVar[int] = 60
+    default_physics_hz: ClassVar[int] = 120
     one_per_process: ClassVar[bool] = False
     needs_display: ClassVar[bool] = False
 

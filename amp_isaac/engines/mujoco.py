@@ -12,6 +12,7 @@ from amp_isaac import rotations
 from amp_isaac.character.batch_poses import BatchPoses
 from amp_isaac.engines.base import Engine, EngineSettings
 from amp_isaac.state import Coordinates, State
+from amp_isaac.world.drives import Drives
 from amp_isaac.world.mujoco_model import physics_model, varied_fields
 from amp_isaac.world.props import ROTATION, SPIN
 from amp_isaac.world.scene import Scene
@@ -23,7 +24,7 @@ class MujocoEngine(Engine):
     """The CPU engine, which steps a `mujoco.batch.Batch` and copies its results into `state`."""
 
     devices = ("cpu",)
-    default_num_envs = 1024
+    default_num_envs = 512
 
     def __init__(self, scene: Scene, settings: EngineSettings) -> None:
         super().__init__(scene, settings)
@@ -33,7 +34,7 @@ class MujocoEngine(Engine):
         log.set()
 
         character, envs = scene.character, settings.num_envs
-        model = physics_model(scene, settings.physics_hz)
+        model = physics_model(scene, settings.physics_hz, settings.integrator)
         self._batch = Batch(model, envs, min(settings.threads, envs))
         for name, values in varied_fields(model, scene, envs).items():
             self._batch.expand(name)[:] = values
@@ -45,32 +46,30 @@ class MujocoEngine(Engine):
         self._qvel, self._prop_qvel = np.split(self._qvel, [6 + joints], -1)
         self._blank = self._batch.state[0].copy()
         self._body_poses = BatchPoses(character)
-        self._stiffness = scene.stiffness(envs).numpy()
-        # The PD torque is stiffness * (target - angle - lag * speed). It is at the torque limit
-        # when the term in brackets is as large as the reach.
-        self._lag = (character.damping / character.stiffness).numpy()
-        self._reach = character.torque_limit.numpy() / self._stiffness
-        self._clipped = np.zeros(self._ctrl.shape, np.float32)
+        self._drives = Drives.of(scene, envs, settings.physics_hz, settings.integrator)
 
         self.state = State.zeros(envs, bodies, joints, props, settings.substeps, settings.device)
         self._read_poses()
 
     def step(self, joint_targets: Tensor) -> None:
-        targets, clipped = joint_targets.numpy(), self._clipped
-        joints = self.state.coordinates
-        angle, speed = joints.joint_pos.numpy(), joints.joint_vel.numpy()
+        targets, drives = joint_targets.numpy(), self._drives
         torque = self.state.joint_torque.numpy()
+        angle, speed = (x.astype(np.float32) for x in (self._qpos[:, 7:], self._qvel[:, 6:]))
+        lead = drives.lag + drives.anticipation * drives.coast
+        below = above = drives.reach
         for substep in range(self.settings.substeps):
-            # Hold the torque limit by clipping the target around the one that gives no torque.
-            neutral = angle + self._lag * speed
-            np.minimum(
-                np.maximum(targets, neutral - self._reach), neutral + self._reach, out=clipped
-            )
+            centre = angle + lead * speed
+            clipped = np.minimum(np.maximum(targets, centre - below), centre + above)
             self._ctrl[:] = clipped
             self._batch.step()
-            angle[:], speed[:] = self._qpos[:, 7:], self._qvel[:, 6:]
-            # The integrator is implicit, so its torque follows from the state after the step.
-            torque[:, substep] = self._stiffness * (clipped - angle - self._lag * speed)
+            pull = clipped - angle - (drives.lag + drives.coast) * speed
+            before = speed
+            angle, speed = (x.astype(np.float32) for x in (self._qpos[:, 7:], self._qvel[:, 6:]))
+            drift = drives.yielding * (speed - before)
+            np.multiply(drives.stiffness, pull - drift, out=torque[:, substep])
+            if drives.anticipation:
+                below = drives.reach - np.minimum(drift, 0)
+                above = drives.reach + np.maximum(drift, 0)
         self._read_poses()
         self.state.ground_force.numpy()[:] = self._forces[:, 2::3]
         self.state.broken.numpy()[:] = self._batch.warning[..., 1].any(-1)

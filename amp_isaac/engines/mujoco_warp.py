@@ -12,6 +12,7 @@ from torch import Tensor
 from amp_isaac.engines.base import Engine, EngineSettings
 from amp_isaac.errors import EngineError
 from amp_isaac.state import Coordinates, State
+from amp_isaac.world.drives import Drives
 from amp_isaac.world.mujoco_model import physics_model, varied_fields
 from amp_isaac.world.scene import Scene
 
@@ -37,34 +38,43 @@ def _clip_targets(
     targets: wp.array2d[float],
     qpos: wp.array2d[float],
     qvel: wp.array2d[float],
-    kp: wp.array2d[float],
+    reach: wp.array2d[float],
     lag: wp.array[float],
-    limit: wp.array[float],
+    coast: float,
+    anticipation: float,
+    drift: wp.array2d[float],
     ctrl: wp.array2d[float],
+    pull: wp.array2d[float],
+    speed_before: wp.array2d[float],
 ) -> None:
-    """Hold the torque limit by clipping each PD target around the one that gives no torque.
-
-    The PD torque is kp * (target - angle - lag * speed), where `lag` is kd / kp.
-    """
+    """Hold the torque limit by clipping each PD target. See `amp_isaac.world.drives`."""
     world, joint = wp.tid()
-    neutral = qpos[world, 7 + joint] + lag[joint] * qvel[world, 6 + joint]
-    reach = limit[joint] / kp[world, joint]
-    ctrl[world, joint] = wp.clamp(targets[world, joint], neutral - reach, neutral + reach)
+    speed = qvel[world, 6 + joint]
+    neutral = qpos[world, 7 + joint] + lag[joint] * speed
+    centre, expected = neutral + anticipation * coast * speed, anticipation * drift[world, joint]
+    low = centre - reach[world, joint] + wp.min(expected, 0.0)
+    high = centre + reach[world, joint] + wp.max(expected, 0.0)
+    clipped = wp.clamp(targets[world, joint], low, high)
+    ctrl[world, joint] = clipped
+    pull[world, joint] = clipped - neutral - coast * speed
+    speed_before[world, joint] = speed
 
 
 @wp.kernel
 def _read_torque(
-    ctrl: wp.array2d[float],
-    qpos: wp.array2d[float],
+    pull: wp.array2d[float],
+    speed_before: wp.array2d[float],
     qvel: wp.array2d[float],
-    kp: wp.array2d[float],
-    lag: wp.array[float],
+    stiffness: wp.array2d[float],
+    yielding: wp.array[float],
+    drift: wp.array2d[float],
     torque: wp.array2d[float],
 ) -> None:
-    """Compute the applied torque from the state after the step, as the integrator is implicit."""
+    """Compute the drift of the step that has been taken, and with it the applied torque."""
     world, joint = wp.tid()
-    error = ctrl[world, joint] - qpos[world, 7 + joint]
-    torque[world, joint] = kp[world, joint] * (error - lag[joint] * qvel[world, 6 + joint])
+    drifted = yielding[joint] * (qvel[world, 6 + joint] - speed_before[world, joint])
+    drift[world, joint] = drifted
+    torque[world, joint] = stiffness[world, joint] * (pull[world, joint] - drifted)
 
 
 @wp.func
@@ -170,7 +180,7 @@ class WarpEngine(Engine):
         character, envs = scene.character, settings.num_envs
         bodies, joints = len(character.body_names), len(character.joint_names)
         contacts = _CONTACTS_PER_BODY * (bodies + len(scene.props)) * (2 if scene.terrain else 1)
-        model = physics_model(scene, settings.physics_hz)
+        model = physics_model(scene, settings.physics_hz, settings.integrator)
         model.opt.iterations = _SOLVER_ITERATIONS  # every world waits for the slowest
 
         with wp.ScopedDevice(str(settings.device)):
@@ -184,12 +194,14 @@ class WarpEngine(Engine):
             self._data = mjw.make_data(
                 model, envs, nconmax=contacts, njmax=_ROWS_PER_CONTACT * contacts + joints
             )
-            lag = character.damping / character.stiffness
-            self._kp, self._lag, self._limit = (
-                wp.array(gain.numpy(), dtype=float)
-                for gain in (scene.stiffness(envs), lag, character.torque_limit)
+            self._drives = drives = Drives.of(scene, envs, settings.physics_hz, settings.integrator)
+            self._stiffness, self._reach, self._lag, self._yielding = (
+                wp.array(values, dtype=float)
+                for values in (drives.stiffness, drives.reach, drives.lag, drives.yielding)
             )
-            self._targets = wp.zeros((envs, joints), dtype=float)
+            self._targets, self._drift, self._pull, self._speed_before = (
+                wp.zeros((envs, joints), dtype=float) for _ in range(4)
+            )
             self._mask = wp.ones(envs, dtype=wp.bool)
             self._packed = wp.array(
                 [[*model.qpos0[: 7 + joints], *[0.0] * (6 + joints)]] * envs, dtype=float
@@ -254,11 +266,15 @@ class WarpEngine(Engine):
 
     def _launch_step(self) -> None:
         data, shape = self._data, self._targets.shape
-        drive = [data.qpos, data.qvel, self._kp, self._lag]
+        noted = [self._pull, self._speed_before]
+        clipping = [self._reach, self._lag, self._drives.coast, self._drives.anticipation]
+        before = [self._targets, data.qpos, data.qvel, *clipping, self._drift, data.ctrl, *noted]
+        after = [*noted, data.qvel, self._stiffness, self._yielding, self._drift]
+        self._drift.zero_()
         for substep in range(self.settings.substeps):
-            wp.launch(_clip_targets, shape, [self._targets, *drive, self._limit, data.ctrl])
+            wp.launch(_clip_targets, shape, before)
             mjw.step(self._model, data)
-            wp.launch(_read_torque, shape, [data.ctrl, *drive, self._torque[substep]])
+            wp.launch(_read_torque, shape, [*after, self._torque[substep]])
         self._launch_read()
 
     def _launch_reset(self) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from amp_isaac.config.schema import Randomisation
 from amp_isaac.engines.base import Engine
 from amp_isaac.saved import Saved
 from amp_isaac.tasks import TaskContext
@@ -19,10 +20,9 @@ class Disturbances(Saved):
 
     saved = ("_sent", "_countdown")
 
-    def __init__(self, engine: Engine, context: TaskContext) -> None:
-        self._engine = engine
+    def __init__(self, settings: Randomisation, context: TaskContext) -> None:
         self._context = context
-        self._settings = settings = engine.scene.randomisation
+        self._settings = settings
         steps = math.ceil((settings.action_delay or [0])[-1] / context.control_period)
         late = variation(settings, context.num_envs).delay[:, None] / context.control_period
         # The share of a control period for which each of the last targets is the one in force.
@@ -32,11 +32,10 @@ class Disturbances(Saved):
         self._sent = context.zeros(len(context.character.joint_names)).expand(steps, -1, -1)
         self._countdown = context.zeros()  # seconds to the next push
 
-    def reset(self, mask: Tensor) -> None:
-        """Time the first push so that it falls within the episode, however short that is."""
+    def reset(self, mask: Tensor, joint_pos: Tensor) -> None:
+        """Hold the joints until a target arrives, and time the first push within the episode."""
         if len(self._sent):
-            held = self._engine.state.coordinates.joint_pos
-            self._sent = torch.where(mask[:, None], held, self._sent)
+            self._sent = torch.where(mask[:, None], joint_pos, self._sent)
         if self._settings.push_speed:
             latest = min(self._context.episode_seconds, self._settings.push_seconds)
             self._countdown = torch.where(mask, self._context.uniform(0, latest), self._countdown)
@@ -49,14 +48,14 @@ class Disturbances(Saved):
         self._sent = sent[:-1]
         return (self._shares * sent).sum(0)
 
-    def push(self) -> None:
+    def push(self, engine: Engine) -> None:
         """Add a random horizontal velocity to each root whose push is due."""
         most, context = self._settings.push_speed, self._context
         if not most:
             return
-        due, now = self._countdown <= 0, self._engine.state.coordinates
+        due, now = self._countdown <= 0, engine.state.coordinates
         self._countdown = (
             self._countdown + due * self._settings.push_seconds - context.control_period
         )
         kick = [context.uniform(-most, most), context.uniform(-most, most), context.zeros()]
-        self._engine.set_state(due, replace(now, root_vel=now.root_vel + torch.stack(kick, -1)))
+        engine.set_state(due, replace(now, root_vel=now.root_vel + torch.stack(kick, -1)))

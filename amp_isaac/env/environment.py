@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -108,7 +108,7 @@ class Environment(Saved):
         self.styles = StyleSwitch(
             context, style_names(reference.library.clips, config.empty_styles)
         )
-        self._disturbances = Disturbances(engine, context)
+        self._disturbances = Disturbances(engine.scene.randomisation, context)
         self._reward_terms = {name: _reward_term(name) for name in config.rewards}
         self._aids: list[EpisodeAid] = []
 
@@ -145,6 +145,14 @@ class Environment(Saved):
         for aid in self._aids:
             aid.set_progress(progress)
 
+    def set_physics_hz(self, physics_hz: int) -> None:
+        """Go on from the present state at this rate. If it is another, `engine` is replaced."""
+        old = self.engine
+        if physics_hz != old.settings.physics_hz:
+            self.engine = type(old)(old.scene, replace(old.settings, physics_hz=physics_hz))
+            self.engine.restore(old.snapshot())
+            old.close()
+
     def remove_time_limit(self) -> None:
         self.episode_steps = sys.maxsize
 
@@ -178,7 +186,7 @@ class Environment(Saved):
         state, previous_action = self.engine.state, self._action
         previous_body_pos = state.body_pos.clone()
         self._action = joint_targets.detach().to(self._action, copy=True)
-        self._disturbances.push()
+        self._disturbances.push(self.engine)
         self.engine.step(self._disturbances.delayed(self._action))
         latest = self._features()
         broken = state.broken | ~(latest.abs().amax(-1) < _ABSURD)
@@ -257,7 +265,7 @@ class Environment(Saved):
         self._action = torch.where(mask[:, None], state.coordinates.joint_pos, self._action)
         self._age.masked_fill_(mask, 0)
         self.task.reset(mask, state)
-        self._disturbances.reset(mask)
+        self._disturbances.reset(mask, state.coordinates.joint_pos)
         self.styles.reset(mask, self.reference.style_of_row[start_row])
         for aid in self._aids:
             aid.reset(mask, start_row)

@@ -55,6 +55,7 @@ def measure(
         "flight_share": _mean((episodes.ground_force <= 0).all(-1), alive),
         "inverted_share": _mean(up[..., 2] < 0, alive),
         "foot_slip_mps": _foot_slip(episodes, character),
+        "foot_sink_m": _foot_sink(episodes, character),
         "over_torque_share": _mean(episodes.over_torque, alive),
     }
 
@@ -135,6 +136,14 @@ def _hand_raised(episodes: Episodes, character: Character) -> float | None:
     bottoms = ball_bottoms(character, episodes.body_pos, episodes.body_quat)[..., 2]
     top = (bottoms + 2 * character.ball_radius)[..., own].amax(-1)
     return _mean(episodes.body_pos[:, :, hands, 2].amax(-1) > top, episodes.alive)
+
+
+def _foot_sink(episodes: Episodes, character: Character) -> float | None:
+    """Return the deepest that a foot is in flat ground, at the end of any control step."""
+    feet = torch.tensor(character.roles.get("foot", []), dtype=torch.long)
+    bottoms = ball_bottoms(character, episodes.body_pos, episodes.body_quat)[..., 2]
+    heights = bottoms[episodes.alive][:, torch.isin(character.ball_body, feet)]
+    return max(0.0, -float(heights.min())) if heights.numel() and episodes.level is None else None
 
 
 def _foot_slip(episodes: Episodes, character: Character) -> float | None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from amp_isaac.character.model import Character
+from amp_isaac.config.values import round_up
 from amp_isaac.evaluation.coverage import ClipCoverage, coverage_by_clip
 from amp_isaac.evaluation.episodes import Episodes
 from amp_isaac.evaluation.metrics import Metrics
@@ -60,7 +61,7 @@ def judge(
     if dropped:
         text += f" It leaves out {dropped}."
     if episodes.physics_hz < ACCURATE_HZ:
-        accurate = -(-ACCURATE_HZ // episodes.control_hz) * episodes.control_hz
+        accurate = round_up(ACCURATE_HZ, episodes.control_hz)
         text += (
             f" That is with physics at {episodes.physics_hz} Hz, on which a policy can come to "
             f"depend. Before you take it elsewhere, evaluate it with engine.physics_hz={accurate}."

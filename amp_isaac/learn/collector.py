@@ -61,9 +61,9 @@ class Collector:
         draws = torch.randn(shape, generator=env.generator, device=env.device)
         for offset in noise * draws.to(self._device):
             observation, privileged = env.observation.to(self._device), env.privileged
-            mean = self._actor(observation)
+            mean = self._actor.mean_action(observation)
             action = mean + offset
-            _, transition = env.step(action)
+            _, transition = env.step(self._actor.bounded(action))
             step = Rollout(observation, privileged, mean, action, noise, transition)
             records.append(step.as_dict())
             for watcher in self._watchers:

@@ -15,21 +15,25 @@ _FIRST_OUTPUT_GAIN = 0.01  # so that a new actor gives nearly the same action in
 
 
 class Actor(nn.Module):
-    """The policy network, from observations [..., inputs] to mean PD targets [..., joints].
+    """The policy network, from observations [..., inputs] to PD targets [..., joints].
 
     Collecting, evaluating, playing and exporting all call this one module.
 
     Args:
         hidden: The width of each hidden layer.
         first_pose: [joints], the targets that it gives before any training.
+        target_bounds: [joints, 2], the lowest and the highest target of each joint.
         dtype: The precision of the hidden layers.
     """
+
+    target_bounds: Tensor
 
     def __init__(
         self,
         inputs: int,
         hidden: Sequence[int],
         first_pose: Tensor,
+        target_bounds: Tensor,
         dtype: torch.dtype = torch.float32,
     ) -> None:
         super().__init__()
@@ -40,13 +44,15 @@ class Actor(nn.Module):
         output.bias.data.copy_(first_pose)
         self.normalizer = Normalizer(inputs)
         self.layers = _perceptron(inputs, hidden, output, dtype)
+        self.register_buffer("target_bounds", target_bounds.clone())
 
     @staticmethod
     def from_weights(weights: Mapping[str, Tensor]) -> Actor:
         """Rebuild a frozen actor from its `state_dict` alone."""
         *hidden, joints = (len(bias) for name, bias in weights.items() if name.endswith(".bias"))
         with torch.random.fork_rng([]):  # Loading a policy leaves the caller's seed alone.
-            actor = Actor(len(weights["normalizer.mean"]), hidden, torch.zeros(joints))
+            inputs = len(weights["normalizer.mean"])
+            actor = Actor(inputs, hidden, torch.zeros(joints), torch.zeros(joints, 2))
         actor.load_state_dict(weights)
         return actor.requires_grad_(False).eval()
 
@@ -57,8 +63,16 @@ class Actor(nn.Module):
         return actor.requires_grad_(False).eval()
 
     def forward(self, observation: Tensor) -> Tensor:
-        targets: Tensor = self.layers(self.normalizer(observation))
-        return targets
+        return self.bounded(self.mean_action(observation))
+
+    def mean_action(self, observation: Tensor) -> Tensor:
+        """Return the targets before they are bounded. Exploration noise is added to these."""
+        mean: Tensor = self.layers(self.normalizer(observation))
+        return mean
+
+    def bounded(self, action: Tensor) -> Tensor:
+        """Return the PD targets that an action [..., joints] stands for."""
+        return action.clamp(self.target_bounds[:, 0], self.target_bounds[:, 1])
 
 
 class Critic(nn.Module):

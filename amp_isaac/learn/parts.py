@@ -36,7 +36,8 @@ class TrainingParts:
         self.device = reference.features.device
         self.dtype = fast_dtype(self.device) if train.mixed_precision else torch.float32
         actor_inputs, critic_inputs = len(env.inputs.actor_names), len(env.inputs.critic_names)
-        self.actor = Actor(actor_inputs, train.hidden, reference.mean_pose(), self.dtype)
+        bounds = reference.character.target_bounds()
+        self.actor = Actor(actor_inputs, train.hidden, reference.mean_pose(), bounds, self.dtype)
         self.critic = Critic(critic_inputs, train.hidden, self.dtype)
         for network in (self.actor, self.critic):
             ranks.copy_first_(network.to(self.device))

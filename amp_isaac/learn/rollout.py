@@ -17,7 +17,7 @@ class Rollout:
 
     observation: Tensor  # what the actor acted on
     privileged: Tensor  # what only the critic saw at that moment
-    mean_action: Tensor  # the actor's output
+    mean_action: Tensor  # the actor's output, before its bounds
     action: Tensor  # that output with exploration noise
     noise: float  # the standard deviation of the noise, in radians
     steps: Transition  # what each action led to

@@ -45,6 +45,7 @@ def engine_settings(config: Config, num_envs: int, graphics: bool = False) -> En
         threads=config.num_threads,
         graphics=graphics,
         control_hz=config.control_hz,
+        integrator=config.engine.integrator,
     )
 
 
@@ -92,19 +93,16 @@ def training_environments(
     counts = (config.num_envs, metrics.EPISODES)
     reference = make_reference(experiment, config.sim_device)
     with ExitStack() as stack:
-
-        def engine(count: int) -> Engine:
-            return stack.enter_context(closing(_make_engine(experiment, count, watched)))
-
         if engine_class(config.engine.name).one_per_process:
-            whole = engine(max(counts))
+            whole = stack.enter_context(closing(_make_engine(experiment, max(counts), watched)))
             engines: list[Engine] = [FirstWorlds(whole, count) for count in counts]
         else:
-            engines = [engine(count) for count in counts]
+            engines = [_make_engine(experiment, count, watched) for count in counts]
         seconds = task_class(config.task["name"]).episode_seconds
         evaluation = Environment(engines[1], reference, config, seconds, SEED)
         seconds = config.train.episode_seconds
-        yield Environment(engines[0], reference, config, seconds, seed, training=True), evaluation
+        training = Environment(engines[0], reference, config, seconds, seed, training=True)
+        yield stack.enter_context(closing(training)), stack.enter_context(closing(evaluation))
 
 
 def stored_actor(experiment: Experiment, env: Environment) -> Actor:

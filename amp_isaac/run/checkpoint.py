@@ -84,7 +84,9 @@ class Checkpoint:
         return Actor.from_weights(self.actor)
 
     def has_finite_weights(self) -> bool:
-        return all(x.isfinite().all() for x in (*self.actor.values(), *self.critic.values()))
+        """A target bound may be infinite, as a joint may have no limits."""
+        weights = {**self.actor, "target_bounds": self.actor["target_bounds"].clamp(-1, 1)}
+        return all(x.isfinite().all() for x in (*weights.values(), *self.critic.values()))
 
     def save(self, path: Path) -> None:
         if not self.has_finite_weights():

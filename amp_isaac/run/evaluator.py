@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import math
 from contextlib import suppress
 from dataclasses import asdict, replace
 
@@ -17,6 +16,7 @@ from amp_isaac.evaluation.episodes import Episodes, run_episodes
 from amp_isaac.evaluation.metrics import Metrics
 from amp_isaac.evaluation.recording import episode_beside_clip
 from amp_isaac.evaluation.verdict import judge
+from amp_isaac.run.building import torch_threads
 from amp_isaac.run.checkpoint import Evaluation, load_checkpoint
 from amp_isaac.run.outputs import RunOutputs
 from amp_isaac.run.trainer import Trainer
@@ -30,6 +30,9 @@ _CONDITIONS = ("randomisation.", "engine.", "ground_bodies", "damping_factor", "
 class Evaluator:
     """Writes best.pth, the diagnosis and the videos.
 
+    Every evaluation is at the run's final physics rate. A policy that has trained only in coarse
+    physics is kept just until the first one that has trained at that rate.
+
     Attributes:
         best: The evaluation of best.pth, if it was made under this run's conditions.
     """
@@ -38,17 +41,21 @@ class Evaluator:
         self._trainer = trainer
         self._outputs = outputs
         self.best: Evaluation | None = None
+        self._best_is_coarse = False
         with suppress(CheckpointError):  # A best.pth that is missing or damaged sets no bar.
             stored, now = load_checkpoint(outputs.folder.best), as_layer(trainer.config)
             keys = [key for key in now if key.startswith(_CONDITIONS)]
             is_alike = all(stored.settings[key] == now[key] for key in keys)
             if is_alike and stored.evaluation and stored.evaluation.verdict:
                 self.best = stored.evaluation
+                progress = stored.training.progress if stored.training else 1
+                self._best_is_coarse = progress < stored.settings["train.coarse_physics_until"]
 
     def evaluate(self) -> Metrics:
         """Play the evaluation episodes with the present policy, and return the figures to log."""
         trainer, env = self._trainer, self._trainer.eval_env
-        episodes = run_episodes(env, trainer.learner.policy().to(env.device))
+        with torch_threads(1):  # Idle ones would spin on the cores that the physics needs.
+            episodes = run_episodes(env, trainer.learner.policy().to(env.device))
         if env.engine.simulator is trainer.env.engine.simulator:  # Training's worlds have moved.
             trainer.parts.collector.restart_episodes()
         experiment = trainer.experiment
@@ -56,8 +63,11 @@ class Evaluator:
         _log.info("%s samples: %s", f"{trainer.samples:,}", metrics.headline(found))
         self._diagnose(found["survival"] or 0.0)
         score = metrics.score(found)
-        if score >= (metrics.score(self.best.metrics) if self.best else -math.inf):
+        is_coarse = trainer.progress < trainer.config.train.coarse_physics_until
+        is_first_fine = self._best_is_coarse and not is_coarse
+        if not self.best or is_first_fine or score >= metrics.score(self.best.metrics):
             self._keep(found, episodes)
+            self._best_is_coarse = is_coarse
         if trainer.config.capture_video:
             self._capture(episodes)
         return {f"eval/{name}": value for name, value in {**found, "score": score}.items()}

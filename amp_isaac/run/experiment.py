@@ -28,7 +28,7 @@ from amp_isaac.tasks import derives_from, task_class, task_settings
 
 _log = logging.getLogger(__name__)
 _DEFAULT_ITERATIONS = 300
-_LEAST_DEFAULT_SAMPLES = 2_400_000
+_LEAST_DEFAULT_SAMPLES = 1_800_000
 _MOTION_KEYS = ["motion", "ground_clips", *(f"motion_{name}" for name in vars(ClipOptions()))]
 # Weights are of little use with other values of these, so a run that starts from them takes theirs.
 _KEYS_OF_WEIGHTS = ("train.hidden", "damping_factor", "control_hz", "actor_inputs", "actor_history")
@@ -146,7 +146,7 @@ def _assemble(
         if inherited.get("engine.physics_hz", least) < least:
             del inherited["engine.physics_hz"]
 
-    of_clips = _clips_layer(chosen, wanted, clips, on_gpu=devices["sim_device"] != "cpu")
+    of_clips = _clips_layer(chosen, wanted, clips)
     config = merge(
         machine.machine_defaults(devices, chosen),
         _task_layer(task_name),
@@ -154,12 +154,12 @@ def _assemble(
         of_clips,
         _weights_layer(initial_weights),
         inherited,
-        recipe,
-        user,
+        _with_fixed_rate(recipe),
+        _with_fixed_rate(user),
         devices,
     )
     if config.acrobatic and not checkpoint:
-        taken = [f"{k}={v}" for k, v in of_clips.items() if as_layer(config)[k] == v]
+        taken = [f"{k}={v}" for k, v in of_clips.items() if as_layer(config).get(k) == v]
         typed = " ".join(text.replace(" ", "") for text in taken)
         _log.info("For acrobatics: %s. To do without, add acrobatic=False.", typed)
     config = _completed(config, machine.world_size(chosen))
@@ -179,6 +179,13 @@ def _beneath(user: Layer, layer: Layer, task_name: str, kept: Sequence[str] = ()
         if 0 in (layer.get("task_weight"), layer.get("style_weight")):
             cancelled |= {"task_weight", "style_weight"}
     return {key: value for key, value in layer.items() if key not in cancelled}
+
+
+def _with_fixed_rate(layer: Layer) -> Layer:
+    """A physics rate that is given holds for the whole run, unless the same layer says more."""
+    if layer.get("engine.physics_hz") is None:
+        return layer
+    return {"train.coarse_physics_until": 0.0, **without_automatic(layer)}
 
 
 def _is_as_stored(keys: list[str], wanted: Layer, user: Layer, checkpoint: Checkpoint) -> bool:
@@ -226,7 +233,7 @@ def _character_layer(character: Character) -> Layer:
     return {"control_hz": character.source.control_hz or DEFAULT_CONTROL_HZ}
 
 
-def _clips_layer(chosen: Layer, wanted: Layer, clips: list[Clip], on_gpu: bool) -> Layer:
+def _clips_layer(chosen: Layer, wanted: Layer, clips: list[Clip]) -> Layer:
     """Return the defaults for acrobatics if they are asked for, or if the clips call for them."""
     is_acrobatic = chosen.get("acrobatic")
     if is_acrobatic is None:
@@ -241,8 +248,6 @@ def _clips_layer(chosen: Layer, wanted: Layer, clips: list[Clip], on_gpu: bool) 
     layer = read_file(files.CONFIGS / "acrobatic.yaml")
     if wanted["max_samples"]:
         del layer["max_iterations"]
-    if on_gpu:
-        del layer["num_envs"]
     return {"acrobatic": True, **layer}
 
 
@@ -255,7 +260,7 @@ def _weights_layer(weights: Checkpoint | None) -> Layer:
 
 
 def _completed(config: Config, world_size: int) -> Config:
-    """Add what follows from the merged settings: the task's defaults and the default budget."""
+    """Add what follows from the merged settings: the task's defaults, the budget and the rates."""
     task_counts = config.task_weight > 0 and task_class(config.task["name"]).has_goal
     is_rewarded = task_counts or config.style_weight > 0 or any(config.rewards.values())
     rule = "positive, or this task gives no reward at all"
@@ -264,4 +269,7 @@ def _completed(config: Config, world_size: int) -> Config:
     if max_samples is None and config.max_iterations is None:
         iteration = world_size * config.num_envs * config.train.horizon
         max_samples = max(_LEAST_DEFAULT_SAMPLES, _DEFAULT_ITERATIONS * iteration)
-    return replace(config, task=task_settings(config.task), max_samples=max_samples)
+    train = config.train
+    if engine_class(config.engine.name).one_per_process:  # Another rate needs another simulator.
+        train = replace(train, coarse_physics_until=0.0)
+    return replace(config, task=task_settings(config.task), max_samples=max_samples, train=train)

@@ -34,7 +34,8 @@ def take_weights(parts: TrainingParts, source: Checkpoint) -> None:
         for names in (source.inputs.actor_names, source.inputs.critic_names)
     )
     try:
-        _load(parts.actor, source.actor, old_actor, inputs.actor_names)
+        own_bounds = {"target_bounds": parts.actor.target_bounds}
+        _load(parts.actor, {**source.actor, **own_bounds}, old_actor, inputs.actor_names)
         _load(parts.critic, source.critic, old_critic, inputs.critic_names)
     except (KeyError, IndexError, RuntimeError) as error:
         raise CheckpointError(

@@ -18,7 +18,7 @@ from amp_isaac.env.inputs import Inputs, name_inputs
 from amp_isaac.env.observations import BASE_TERMS, TERMS
 from amp_isaac.tasks import Task, task_class
 
-VERSION = 2
+VERSION = 3
 Data = Dict[str, Any]
 
 
@@ -182,4 +182,16 @@ def _collector(agent: Data, inputs: Inputs) -> Data:
     return {"lengths": lengths, "mean_length": mean_length, "waiting": waiting or None}
 
 
-_STEPS = {1: _from_version_1}
+def _from_version_2(old: Data) -> Data:
+    """Version 2 had one integrator, one physics rate in a run, and no bounds on its targets."""
+    physics = {"engine.integrator": "discrete", "train.coarse_physics_until": 0.0}
+    *_, output = (bias for name, bias in old["actor"].items() if name.endswith(".bias"))
+    unbounded = torch.tensor([-torch.inf, torch.inf]).repeat(len(output), 1)
+    return {
+        **old,
+        "settings": {**old["settings"], **physics},
+        "actor": {**old["actor"], "target_bounds": unbounded},
+    }
+
+
+_STEPS = {1: _from_version_1, 2: _from_version_2}

@@ -41,7 +41,8 @@ def evaluate(experiment: Experiment) -> dict[str, Any]:
     assert experiment.stored
     count = experiment.request.user.get("num_envs") or metrics.EPISODES
     with playing(experiment, count) as (env, actor):
-        episodes = run_episodes(env, actor, _seed(experiment))
+        with building.torch_threads(1):  # Idle ones would spin on the physics' cores.
+            episodes = run_episodes(env, actor, _seed(experiment))
         found = metrics.measure(episodes, experiment.character, experiment.clips, env.task.has_goal)
     verdict = judge(found, episodes, experiment.character, experiment.clips)
     shares = section(found, CLIP_SHARES)

@@ -5,22 +5,20 @@ from __future__ import annotations
 import mujoco
 import numpy as np
 
+from amp_isaac.character.model import compile_model
+from amp_isaac.world.drives import Drives
 from amp_isaac.world.randomisation import variation
 from amp_isaac.world.scene import Scene
 
 
-def physics_model(scene: Scene, physics_hz: int) -> mujoco.MjModel:
+def physics_model(scene: Scene, physics_hz: int, integrator: str) -> mujoco.MjModel:
     """Compile the scene, with PD control on each joint and a ground force sensor on each body.
 
-    The damping is on the joint, and the actuator has no `forcerange`. With one, a saturated
-    actuator would drop out of the implicit step and blow up, or, with the damping outside it, cap
-    the joint's speed. Engines instead hold the torque limit by clipping the PD target before each
-    physics step.
+    The actuators have no `forcerange`. Engines instead hold the torque limit by clipping the PD
+    target before each physics step, as `amp_isaac.world.drives` explains.
     """
     character = scene.character
     spec = scene.mujoco_spec()
-    # This integrator is implicit in stiffness and damping, so stiff PD control is stable at 60 Hz.
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
     spec.option.timestep = 1 / physics_hz
     for name, stiffness in zip(character.joint_names, character.stiffness.tolist()):
         drive = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
@@ -40,9 +38,24 @@ def physics_model(scene: Scene, physics_hz: int) -> mujoco.MjModel:
     model = spec.compile()
     props = [b.damping * x for b in scene.props for x in 3 * [b.mass] + 3 * [b.inertia]]
     model.dof_damping[6:] = [*character.damping.tolist(), *props]
+    model.opt.integrator = getattr(mujoco.mjtIntegrator, f"mjINT_{integrator.upper()}")
+    if integrator == "euler":
+        _make_drives_implicit(model, Drives.of(Scene(character), 1, physics_hz, integrator))
     model.jnt_stiffness[:] = 0
     model.jnt_actfrclimited[:] = False
     return model
+
+
+def _make_drives_implicit(model: mujoco.MjModel, drives: Drives) -> None:
+    """Have explicit Euler steps integrate the drives implicitly, with one factorisation a step.
+
+    The torque that a drive loses to its drift is in proportion to its joint's acceleration, so it
+    acts exactly as more armature does.
+    """
+    joints, stiffness = slice(6, 6 + model.nu), drives.stiffness[0]
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
+    model.dof_damping[joints] += stiffness * drives.coast
+    model.dof_armature[joints] += stiffness * drives.yielding * model.opt.timestep
 
 
 def varied_fields(model: mujoco.MjModel, scene: Scene, count: int) -> dict[str, np.ndarray]:
@@ -63,4 +76,7 @@ def varied_fields(model: mujoco.MjModel, scene: Scene, count: int) -> dict[str, 
         varied("actuator_gainprm")[:] *= gain[:, None, None]
         varied("actuator_biasprm")[:] *= gain[:, None, None]
         varied("dof_damping")[:, : 6 + model.nu] *= gain[:, None]
+        own = compile_model(scene.character.source).dof_armature
+        of_drives = model.dof_armature[: len(own)] - own
+        varied("dof_armature")[:, : len(own)] = own + gain[:, None] * of_drives
     return fields

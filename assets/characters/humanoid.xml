@@ -4,11 +4,14 @@
 
   The order of stacked hinges keeps gimbal lock away from ordinary poses: with x, y, z a hip
   comes close to it in a run.
+
+  The armature is large enough for an explicit PD loop at 1 kHz to run those gains. Contacts are
+  stiffer than MuJoCo's default, with which a foot sinks by 4 cm when a back-flip lands.
 -->
 <mujoco model="humanoid">
   <default>
-    <joint type="hinge" armature="0.02"/>
-    <geom type="capsule" friction="1" rgba="0.85 0.83 0.78 1"/>
+    <joint type="hinge" armature="0.03"/>
+    <geom type="capsule" friction="1" solref="0.01 1" priority="1" rgba="0.85 0.83 0.78 1"/>
     <default class="left">
       <geom rgba="0.25 0.52 0.8 1"/>
     </default>
@@ -23,9 +26,9 @@
       <geom fromto="0 -0.035 0.04 0 0.035 0.04" size="0.082" mass="6.5"/>
       <geom type="sphere" pos="0 0 0.18" size="0.072" mass="3.5"/>
       <body name="torso" pos="0 0 0.236">
-        <joint name="waist_y" axis="0 1 0" range="-30 80"/>
-        <joint name="waist_x" axis="1 0 0" range="-45 45"/>
-        <joint name="waist_z" axis="0 0 1" range="-40 40"/>
+        <joint name="waist_y" axis="0 1 0" range="-30 80" armature="0.06"/>
+        <joint name="waist_x" axis="1 0 0" range="-45 45" armature="0.06"/>
+        <joint name="waist_z" axis="0 0 1" range="-40 40" armature="0.06"/>
         <geom type="sphere" pos="0 0 0.12" size="0.108" mass="10"/>
         <geom fromto="-0.02 -0.14 0.228 -0.02 0.14 0.228" size="0.045" mass="2"/>
         <body name="head" pos="0 0 0.224">
@@ -72,9 +75,9 @@
           <joint name="right_knee" axis="0 1 0" range="-5 160"/>
           <geom class="right" fromto="0 0 -0.04 0 0 -0.345" size="0.043" mass="3"/>
           <body name="right_foot" pos="0 0 -0.41">
-            <joint name="right_ankle_y" axis="0 1 0" range="-60 60" armature="0.01"/>
-            <joint name="right_ankle_x" axis="1 0 0" range="-50 50" armature="0.01"/>
-            <joint name="right_ankle_z" axis="0 0 1" range="-55 55" armature="0.01"/>
+            <joint name="right_ankle_y" axis="0 1 0" range="-60 60"/>
+            <joint name="right_ankle_x" axis="1 0 0" range="-50 50"/>
+            <joint name="right_ankle_z" axis="0 0 1" range="-55 55"/>
             <geom type="box" pos="0.045 0 -0.0225" size="0.0885 0.045 0.0275" mass="1"/>
           </body>
         </body>
@@ -88,9 +91,9 @@
           <joint name="left_knee" axis="0 1 0" range="-5 160"/>
           <geom class="left" fromto="0 0 -0.04 0 0 -0.345" size="0.043" mass="3"/>
           <body name="left_foot" pos="0 0 -0.41">
-            <joint name="left_ankle_y" axis="0 1 0" range="-60 60" armature="0.01"/>
-            <joint name="left_ankle_x" axis="1 0 0" range="-50 50" armature="0.01"/>
-            <joint name="left_ankle_z" axis="0 0 1" range="-55 55" armature="0.01"/>
+            <joint name="left_ankle_y" axis="0 1 0" range="-60 60"/>
+            <joint name="left_ankle_x" axis="1 0 0" range="-50 50"/>
+            <joint name="left_ankle_z" axis="0 0 1" range="-55 55"/>
             <geom type="box" pos="0.045 0 -0.0225" size="0.0885 0.045 0.0275" mass="1"/>
           </body>
         </body>

@@ -5,3 +5,4 @@ train:
   follow_weight: null
   retry_chance: 0
   ease_until: 0
+  coarse_physics_until: 0

@@ -49,7 +49,7 @@ class _ActorCritic(nn.Module):
 
     def forward(self, input_dict: dict[str, Any]) -> tuple[Tensor, Tensor, Tensor, None]:
         inputs = input_dict["obs"]
-        mean = self.actor(inputs["observation"])
+        mean = self.actor.mean_action(inputs["observation"])
         self._cloning_loss = None
         if "targets" in inputs:
             errors = inputs["weights"] * (mean - inputs["targets"]).square()
@@ -134,7 +134,8 @@ class PpoUpdate(A2CAgent):
         actions, so each is weighted by how much likelier it has become (Hilton et al. 2022).
         """
         values, returns = self.returns(rollout, rewards)
-        mean, noise = self._actor(rollout.observation), torch.full_like(values, rollout.noise)
+        mean = self._actor.mean_action(rollout.observation)
+        noise = torch.full_like(values, rollout.noise)
         log_noise = torch.full_like(values, math.log(rollout.noise))
         now, then = (
             self.model.neglogp(rollout.action, centre, noise, log_noise.expand_as(mean))

@@ -1,0 +1,61 @@
+"""How the MuJoCo engines integrate the PD drives and hold their torque limits.
+
+A drive's torque is `kp (target - neutral)`, where `neutral = q + (kd / kp) qdot` is the target that
+would give no torque. A stiff drive is stable with long steps only if it is implicit, which means
+that it acts on a state from later in the step. Its torque is then
+
+    kp (target - neutral - coast * qdot - drift),    drift = yielding * (the step's change of qdot)
+
+The torque limit is held by clipping the target before each step. The drift is not known until the
+step is over. Left out, it would weaken a saturated drive by more the longer the step is, so with
+`euler` the drift of the step before stands in for it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from amp_isaac.world.scene import Scene
+
+# How far into a step of length h a drive looks, for each value of `engine.integrator`: its spring
+# acts on q + h (a qdot + b change), and its damper on qdot + c change. These are a, b and c.
+# `discrete` is MuJoCo's backward Euler. Those of `euler` are stable with any gains and inertia, as
+# c > 1/2 and b > 1/4 + a/2, and are close to these bounds, where the error is smallest.
+_SHARES = {"euler": (0.2, 0.4, 0.6), "discrete": (1.0, 1.0, 1.0)}
+
+
+@dataclass(frozen=True)
+class Drives:
+    """The coefficients of a scene's drives at one physics rate.
+
+    Attributes:
+        stiffness: kp in each world: [envs, joints].
+        reach: The distance of the target from neutral that gives the torque limit: [envs, joints].
+        lag: kd / kp in seconds: [joints].
+        coast: In seconds.
+        yielding: In seconds: [joints].
+        anticipation: 1 if the clipping allows for the coasting and the drift, and else 0.
+    """
+
+    stiffness: np.ndarray
+    reach: np.ndarray
+    lag: np.ndarray
+    coast: float
+    yielding: np.ndarray
+    anticipation: float
+
+    @staticmethod
+    def of(scene: Scene, envs: int, physics_hz: int, integrator: str) -> Drives:
+        character, (coast, spring, damper) = scene.character, _SHARES[integrator]
+        stiffness = scene.stiffness(envs).numpy()
+        lag = (character.damping / character.stiffness).numpy()
+        return Drives(
+            stiffness=stiffness,
+            reach=character.torque_limit.numpy() / stiffness,
+            lag=lag,
+            coast=coast / physics_hz,
+            yielding=damper * lag + spring / physics_hz,
+            anticipation=float(integrator == "euler"),
+        )
