@@ -44,10 +44,10 @@ class Normalizer(nn.Module):
         ranks.pool_(self.mean, self.variance)
 
     def forward(self, samples: Tensor) -> Tensor:
-        return (samples - self.mean).div_(self._deviation()).clamp_(-self._limit, self._limit)
+        return (samples - self.mean).div_(self.deviation()).clamp_(-self._limit, self._limit)
 
     def inverse(self, normalised: Tensor) -> Tensor:
-        return normalised.clamp(-self._limit, self._limit) * self._deviation() + self.mean
+        return normalised.clamp(-self._limit, self._limit) * self.deviation() + self.mean
 
-    def _deviation(self) -> Tensor:
+    def deviation(self) -> Tensor:
         return (self.variance + self._variance_floor).sqrt()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
@@ -63,6 +63,13 @@ def average_(tensors: Sequence[Tensor]) -> None:
         dist.all_reduce(flat)
         for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors])):
             tensor.copy_(part.view_as(tensor))
+
+
+def means(figures: Mapping[str, Tensor]) -> dict[str, float]:
+    """Return each figure's mean over the ranks. The host waits for the device just once."""
+    values = torch.stack(list(figures.values()))
+    average_([values])
+    return dict(zip(figures, values.tolist()))
 
 
 def pool_(mean: Tensor, variance: Tensor) -> None:

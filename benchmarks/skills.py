@@ -56,7 +56,7 @@ def _imitation(motion: str, pose_error: float, **settings: Any) -> Skill:
 SKILLS = {
     "walk": _imitation("deepmimic/walk", 0.03),
     "run": _imitation("deepmimic/run", 0.06),
-    "zombie": _imitation("deepmimic/zombie_walk", 0.06),
+    "zombie": _imitation(str(_SHARED / "mocap/deepmimic/humanoid3d_zombie_walk.txt"), 0.06),
     "spinkick": _imitation("deepmimic/spinkick", 0.08),
     "heading": Skill(
         {"task": "heading", "motion": "deepmimic/walk", "task.max_speed": 1.5},

@@ -2,8 +2,8 @@
 
     pip install pybullet && python benchmarks/time_to_skill.py
 
-The learners take turns on each skill and seed, with their default settings. The G1 needs the
-third-party files in ../shared.
+The learners take turns on each skill and seed, with their default settings. The zombie and the G1
+need the third-party files in ../shared.
 """
 
 from __future__ import annotations

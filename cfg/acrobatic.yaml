@@ -8,3 +8,6 @@ train:
   follow_weight: [0.8, 0.5]
   guide_until: 0.2
   action_noise: [0.12, 0.06]
+  # More of the samples go to the few starts, such as in the middle of a take-off, that are hard.
+  episode_seconds: 4
+  retry_chance: 0.95

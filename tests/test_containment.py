@@ -9,6 +9,7 @@ import torch
 from helpers import ENGINES, MOCAP, SMALL, leaves, needs_mocap, rows
 
 from amp_isaac.learn.collector import Collector
+from amp_isaac.learn.world_model.dynamics import Dynamics
 from amp_isaac.run.checkpoint import load_checkpoint
 
 
@@ -63,7 +64,20 @@ def test_the_walk_is_learned_with_nan_in_1_percent_of_worlds(cli, monkeypatch):
     clip = MOCAP / "deepmimic/humanoid3d_walk.txt"
     cli("train", "--headless", f"motion={clip}", "max_samples=2000000", "seed=3", "experiment=run")
     log = rows("runs/run")
-    assert min(row["episode/broken_worlds"] for row in log) == 11
+    assert min(row["episode/broken_worlds"] for row in log) == 6
     assert log[-1]["eval/survival"] >= 0.95
     assert log[-1]["eval/pose_error_m"] <= 0.04
     assert_saved_is_sound("runs/run")
+
+
+def test_a_broken_world_never_reaches_the_world_model(cli, monkeypatch, few_episodes):
+    poison(monkeypatch, share=0.25)
+    loss, fitted = Dynamics.loss, []
+    monkeypatch.setattr(Dynamics, "loss", lambda *a: fitted.append(a[1]) or loss(*a))
+    cli(*SMALL, "max_iterations=6", "task=heading", "learner=world_model")
+    assert [row["episode/broken_worlds"] for row in rows("runs/walk")] == [1] * 6
+    assert_saved_is_sound("runs/walk")
+    assert fitted
+    for sequence in fitted:
+        for before, after in zip(sequence, sequence[1:]):
+            assert (before["is_sound"] & after["is_sound"])[after["continues"]].all()

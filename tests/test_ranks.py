@@ -12,6 +12,7 @@ import torch
 from helpers import MOCAP, SMALL, assert_identical, experiment_of, needs_mocap, rows, wait_until
 from torch.testing import assert_close
 
+from amp_isaac.learn.learners import learner_names
 from amp_isaac.run.checkpoint import load_checkpoint
 
 # Runs commands as one rank, each in a group of its own, and keeps what the last one ended with.
@@ -81,11 +82,13 @@ def test_under_torchrun_the_ranks_share_one_run():
         assert_close(pooled, wanted, atol=1e-5, rtol=1e-5)
 
 
-def test_ranks_resume_exactly_and_stay_identical():
+@pytest.mark.parametrize("learner", learner_names())
+def test_ranks_resume_exactly_and_stay_identical(learner):
+    run = [*SMALL, "task=heading", f"learner={learner}"]
     resume = ["train", "--headless", "num_threads=1", "checkpoint=runs/split/nn/last.pth"]
     processes = start_ranks(
-        [*SMALL, "task=heading", "experiment=whole", "max_iterations=4"],
-        [*SMALL, "task=heading", "experiment=split"],
+        [*run, "experiment=whole", "max_iterations=4"],
+        [*run, "experiment=split"],
         [*resume, "experiment=split", "max_iterations=4"],
     )
     printed = [process.communicate()[1] for process in processes]

@@ -20,6 +20,8 @@ from amp_isaac.engines.base import EngineSettings
 from amp_isaac.engines.contract.rig import at_rest
 from amp_isaac.evaluation import metrics
 from amp_isaac.run.checkpoint import load_checkpoint
+from amp_isaac.config.reading import read_request
+from amp_isaac.run.experiment import playing_experiment
 from amp_isaac.run.trainer import make_trainer
 from amp_isaac.world.randomisation import variation
 from amp_isaac.world.scene import Scene
@@ -129,6 +131,13 @@ def rates_in_training(*overrides):
 )
 def test_training_is_coarse_at_first_unless_the_rate_is_given(overrides, early, final):
     assert rates_in_training(*overrides.split()) == ([early, early, final, final], final)
+
+
+@needs_warp
+@pytest.mark.parametrize("engine", ["mujoco", "mujoco_warp"])
+def test_an_older_policy_plays_in_the_physics_that_it_was_trained_in(engine):
+    played = playing_experiment(read_request({"engine": engine}, "humanoid_run")).config.engine
+    assert (played.physics_hz, played.integrator) == (60, "discrete")
 
 
 def test_episodes_go_on_when_the_rate_changes(humanoid):

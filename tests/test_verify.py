@@ -7,7 +7,8 @@ import venv
 from pathlib import Path
 
 import pytest
-from helpers import MOCAP, copy_of_checkout, needs_mocap
+from helpers import MOCAP, ROOT, copy_of_checkout, needs_mocap
+from plain_mujoco import seconds_upright
 
 pytestmark = pytest.mark.verify
 
@@ -31,12 +32,38 @@ def assert_walks(evaluate):
     assert 0.85 <= metrics["speed_ratio"] <= 1.15
     assert metrics["over_torque_share"] <= 0.02
     assert metrics["learned"]
-    assert evaluate("engine.physics_hz=240")["survival"] >= 0.9
+    assert evaluate("engine.physics_hz=960")["survival"] >= 0.9
     assert evaluate("engine=mujoco_warp")["survival"] >= 0.9
 
 
 def test_the_default_command_learns_the_bundled_walk(train):
-    assert_walks(train())
+    evaluate = train()
+    assert_walks(evaluate)
+    assert evaluate("engine.physics_hz=960")["flight_share"] < 0.03
+
+
+def test_the_default_runs_export_walks_in_plain_mujoco(train, cli):
+    train()
+    cli("export", "runs/run/nn/best.pth", "-o", "walk.onnx")
+    model, clip = ROOT / "assets/characters/humanoid.xml", ROOT / "motions/walk.npz"
+    for frame in (0, 9, 18):
+        seconds, metres = seconds_upright("walk.onnx", model, clip, frame)
+        assert seconds == 20
+        assert metres > 25
+
+
+@needs_mocap
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("skill", ["walk", "run", "spinkick", "backflip"])
+def test_the_defaults_hold_in_accurate_physics(train, skill, seed):
+    evaluate = train(f"motion={MOCAP / f'deepmimic/humanoid3d_{skill}.txt'}", f"seed={seed}")
+    trained, accurate = evaluate(), evaluate("engine.physics_hz=960")
+    assert trained["learned"] and accurate["learned"]
+    assert accurate["survival"] >= 0.9
+    assert accurate["pose_error_m"] == pytest.approx(trained["pose_error_m"], abs=0.015)
+    assert max(trained["foot_sink_m"], accurate["foot_sink_m"]) <= 0.03
+    if skill in ("walk", "run"):
+        assert 0.9 <= accurate["speed_ratio"] <= 1.1
 
 
 @needs_mocap

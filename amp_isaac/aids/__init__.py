@@ -12,12 +12,12 @@ from amp_isaac.aids.coarse_physics import CoarsePhysics
 from amp_isaac.aids.curriculum import TaskCurriculum
 from amp_isaac.aids.early_termination import EarlyTermination
 from amp_isaac.aids.following import ClipFollowing
-from amp_isaac.aids.guide import Guide
+from amp_isaac.aids.guide import Cloning, Guide
 from amp_isaac.aids.retry import RetriedStarts
 from amp_isaac.amp.priors import Priors
 from amp_isaac.config.schema import Config
 from amp_isaac.env.aid import EpisodeAid
-from amp_isaac.env.environment import Environment
+from amp_isaac.env.environment import Environment, Transition
 from amp_isaac.env.reference import Reference
 from amp_isaac.schedule import Schedule
 
@@ -35,6 +35,18 @@ class Aids:
     in_episodes: list[EpisodeAid]
     guide: Guide | None
     following: ClipFollowing | None
+
+    def guide_weight(self, progress: float) -> float:
+        return self.guide.weight(progress) if self.guide else 0.0
+
+    def cloning(self, steps: Transition, progress: float) -> Cloning | None:
+        """Return the guide's loss for the actions that led to these steps, while it has one."""
+        weight = self.guide_weight(progress)
+        if not (self.guide and weight):
+            return None
+        along_clip = self.following is not None and self.following.is_strict
+        targets, has_target = self.guide.targets(steps, along_clip)
+        return Cloning(targets, weight * has_target)
 
 
 def make_aids(config: Config, env: Environment, priors: Priors, reference: Reference) -> Aids:

@@ -12,6 +12,7 @@ from amp_isaac.env.step import Step
 
 _HEIGHT_SHARE = 0.8  # of the lowest that the root is in any clip
 _EXTRA_LEAN = 0.6  # radians past the most that the root leans in any clip
+_SOFT_HEIGHT, _SOFT_LEAN = 0.04, 0.03  # of the least height, and of gravity's upward part
 
 
 class EarlyTermination(EpisodeAid):
@@ -40,3 +41,11 @@ class EarlyTermination(EpisodeAid):
             return None
         too_low = step.features[:, ROOT_HEIGHT] < self._least_height
         return too_low | (step.features[:, GRAVITY_UP] > self._most_gravity_up)
+
+    def survival(self, features: Tensor) -> Tensor:
+        """Return a smooth step [...] from 1 to 0 where `failed` has a sharp one, for gradients."""
+        if not self._is_on:
+            return torch.ones_like(features[..., ROOT_HEIGHT])
+        above = (features[..., ROOT_HEIGHT] / self._least_height.to(features) - 1) / _SOFT_HEIGHT
+        upright = (self._most_gravity_up.to(features) - features[..., GRAVITY_UP]) / _SOFT_LEAN
+        return above.sigmoid() * upright.sigmoid()

@@ -6,6 +6,8 @@ The policy never sees its place in the clip, and must tell it from its own state
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -30,6 +32,7 @@ ACTIVE = "follow_active"  # false once the episode has been asked for another st
 
 _PACES = (4, 3, 5, 2)  # rows in a step, of which 4 is the clip's own pace
 _STRAYED = 3.0  # an error as when the root tilts 50° from the clip's, or the limbs are far off
+_SOFT_STRAYED = 0.3
 # The weights of squared errors. Lengths and speeds are taken relative to the root's mean height.
 _TILT_WEIGHT = 4.0
 _HEIGHT_WEIGHT = 15.0
@@ -39,8 +42,40 @@ _SPIN_WEIGHT = 0.08
 _JOINT_WEIGHT = 20.0
 
 
+class Followed(NamedTuple):
+    """Where a step has got to in its clip, and how well. Each tensor is [envs]."""
+
+    row: Tensor
+    reward: Tensor
+    error: Tensor  # of the root's pose or of the hands and feet, whichever is larger
+
+    def survival(self) -> Tensor:
+        """Return a smooth step from 1 to 0 where an episode strays, for gradients."""
+        return ((_STRAYED - self.error) / _SOFT_STRAYED).sigmoid()
+
+
+class Follower:
+    """Moves a place in the clips on by one step, at whichever pace fits a state best."""
+
+    def __init__(self, reference: Reference) -> None:
+        self._reference = reference
+        self._later = torch.stack([reference.library.later(pace) for pace in _PACES], -1)
+        # A slow pace earns less, or standing still would pass for following.
+        self._credit = (self._later.new_tensor(_PACES) / ROWS_PER_STEP).clamp(max=1).sqrt()
+        self._error_weights = _error_weights(reference)
+
+    def follow(self, row: Tensor, features: Tensor) -> Followed:
+        """Go on from rows of the library [envs], given the features [envs, any] after a step."""
+        rows = self._later.index_select(0, row)
+        gaps = self._reference.features_at(rows) - features[:, None]
+        errors = gaps.square() @ self._error_weights.T  # [envs, paces, 4]
+        reward, pace = (torch.exp(-errors).mean(-1) * self._credit).max(-1, keepdim=True)
+        error = errors[..., :2].amax(-1).gather(1, pace)
+        return Followed(rows.gather(1, pace)[:, 0], reward[:, 0], error[:, 0])
+
+
 class ClipFollowing(EpisodeAid):
-    """Keeps each episode's place in its clip, and moves it on at whichever pace fits best.
+    """Keeps each episode's place in its clip, and records the reward for following it.
 
     Args:
         weight: The share of the style reward that is for following.
@@ -63,10 +98,7 @@ class ClipFollowing(EpisodeAid):
         self.row = reference.style_of_row.new_zeros(num_envs)
         self.active = torch.ones_like(self.row, dtype=torch.bool)
         self._strayed = ~self.active
-        self._later = torch.stack([reference.library.later(pace) for pace in _PACES], -1)
-        # A slow pace earns less, or standing still would pass for following.
-        self._credit = (self.row.new_tensor(_PACES) / ROWS_PER_STEP).clamp(max=1).sqrt()
-        self._error_weights = _error_weights(reference)
+        self._follower = Follower(reference)
         self.set_progress(0)
 
     def set_progress(self, progress: float) -> None:
@@ -78,14 +110,9 @@ class ClipFollowing(EpisodeAid):
         self.active = self.active | mask
 
     def advance(self, step: Step) -> dict[str, Tensor]:
-        rows = self._later.index_select(0, self.row)
-        gaps = self._reference.features_at(rows) - step.features[:, None]
-        errors = gaps.square() @ self._error_weights.T  # [envs, paces, 4]
-        reward, pace = (torch.exp(-errors).mean(-1) * self._credit).max(-1, keepdim=True)
-        self.row = rows.gather(1, pace)[:, 0]
-        root_pose, key_bodies, _, _ = errors.unbind(-1)
-        self._strayed = root_pose.maximum(key_bodies).gather(1, pace)[:, 0] > _STRAYED
-        recorded = {REWARD: reward[:, 0], ROW: self.row, ACTIVE: self.active}
+        self.row, reward, error = self._follower.follow(self.row, step.features)
+        self._strayed = error > _STRAYED
+        recorded = {REWARD: reward, ROW: self.row, ACTIVE: self.active}
         self.active = self.active & (step.style == self._reference.style_of_row[self.row])
         return recorded
 

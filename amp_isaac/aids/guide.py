@@ -7,6 +7,8 @@ It knows nothing of balance, which is left to the reward.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -19,6 +21,17 @@ from amp_isaac.env.reference import Reference
 from amp_isaac.schedule import Schedule
 
 _CANDIDATES = 256  # windows of the clips to search, drawn afresh for each rollout
+
+
+class Cloning(NamedTuple):
+    """A behaviour cloning loss: target actions [..., joints], and the weight of each."""
+
+    targets: Tensor
+    weights: Tensor
+
+    def loss(self, mean_action: Tensor) -> Tensor:
+        """Return the weighted squared error [...], summed over joints."""
+        return (self.weights * (mean_action - self.targets).square()).sum(-1)
 
 
 class Guide:

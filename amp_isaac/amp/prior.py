@@ -68,11 +68,15 @@ class Prior(nn.Module):
         scaled: Tensor = self.normalizer(features)
         return scaled.mul_(self.feature_weights)
 
-    @torch.no_grad()
-    def reward(self, windows: Tensor) -> Tensor:
-        """Return the style reward [...] of any number of windows, in one call of the network."""
-        scores = self.discriminator(self.normalized(windows.flatten(0, -3)))
-        return self.objective.reward(scores).view(windows.shape[:-2])
+    def reward(self, windows: Tensor, sloped: bool = False) -> Tensor:
+        """Return the style reward [...] of any number of windows, in one call of the network.
+
+        With `sloped`, it has a gradient with respect to the windows, and is nowhere flat.
+        """
+        reward = self.objective.sloped_reward if sloped else self.objective.reward
+        with torch.set_grad_enabled(sloped):
+            scores = self.discriminator(self.normalized(windows.flatten(0, -3)))
+            return reward(scores).view(windows.shape[:-2])
 
     def penalty_weight(self, progress: float) -> float:
         """Return the gradient penalty's weight, which falls geometrically over the run."""

@@ -42,7 +42,7 @@ class Priors:
     def __getitem__(self, index: int) -> Prior:
         return self._members[index].prior
 
-    def reward(self, windows: Tensor, styles: Tensor) -> Tensor:
+    def reward(self, windows: Tensor, styles: Tensor, sloped: bool = False) -> Tensor:
         """Return the style reward [steps, envs]: the mean over the priors of each window's style.
 
         A style that has no prior earns nothing.
@@ -50,7 +50,7 @@ class Priors:
         total, judges = windows.new_zeros(styles.shape), windows.new_zeros(styles.shape)
         for member in self:
             own = styles == member.style
-            total += own * member.prior.reward(member.select(windows))
+            total += own * member.prior.reward(member.select(windows), sloped)
             judges += own
         return total / judges.clamp(min=1)
 

@@ -86,6 +86,7 @@ def _at_rate(layer: Layer, control_hz: int, minibatches: int) -> Layer:
             2, minibatches * max(1, round(steps * speedup / minibatches))
         ),
         "train.prior.window": lambda states: 1 + max(1, round((states - 1) * speedup)),
+        "train.world_model.imagined_steps": lambda steps: max(1, round(steps * speedup)),
         # With the longer horizon, an iteration then has about as many samples as before.
         "num_envs": lambda count: max(1, round(count / speedup)),
         "engine.physics_hz": lambda hz: round_up(hz, control_hz),

@@ -62,6 +62,18 @@ class PriorConfig:
 
 
 @dataclass(frozen=True)
+class WorldModelConfig:
+    """The settings that only `learner=world_model` has: `train.world_model.*`."""
+
+    hidden: List[int] = setting([192, 192], "The world model's hidden layers.", _LAYER_WIDTH)
+    learning_rate: float = setting(6e-3, "The world model's learning rate.", POSITIVE)
+    steps: int = setting(3, "The world model's gradient steps in an iteration.", up_to(1000))
+    batch_size: int = setting(256, "Sequences of real steps in a gradient step.", up_to(2**20))
+    starts: int = setting(64, "Real states from which an iteration imagines.", up_to(2**20))
+    imagined_steps: int = setting(16, "Control steps that are imagined from each.", up_to(1000))
+
+
+@dataclass(frozen=True)
 class TrainConfig:
     """The learner, the training aids and the run's intervals: `train.*`."""
 
@@ -84,6 +96,12 @@ class TrainConfig:
         "The exploration noise in radians, at the start and the end of the run.",
         POSITIVE,
         pair="[start,end]",
+    )
+    averaged_iterations: int = setting(
+        20,
+        "The policy that is evaluated and saved is a moving average of the actor over about this "
+        "many iterations. 1: the actor itself.",
+        POSITIVE,
     )
     episode_seconds: float = setting(10.0, "The time limit of a training episode.", up_to(10**12))
 
@@ -144,6 +162,7 @@ class TrainConfig:
     eval_every: int = setting(200, "Iterations between evaluations, which pick best.pth.", POSITIVE)
     save_every: int = setting(100, "Iterations between writes of last.pth.", POSITIVE)
     prior: PriorConfig = field(default_factory=PriorConfig)
+    world_model: WorldModelConfig = field(default_factory=WorldModelConfig)
 
     def __post_init__(self) -> None:
         divides = self.horizon % self.minibatches == 0
@@ -270,7 +289,7 @@ class Config:
     )
     rewards: Dict[str, float] = field(default_factory=dict)
 
-    learner: str = setting("ppo", "The algorithm that trains the actor.")
+    learner: str = setting("ppo", "The algorithm that trains the actor: ppo or world_model.")
     max_samples: Optional[int] = setting(
         None,
         "The budget in control steps, over all resumes. With no budget of either kind: 300 "

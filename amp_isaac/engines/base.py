@@ -62,6 +62,7 @@ class Engine(ABC):
         devices: The kinds of device that it runs on, with the preferred one first.
         default_num_envs: The number of worlds, unless the user sets one.
         default_physics_hz: The physics rate, before it is rounded up to suit the control rate.
+        least_physics_hz: The least rate for a policy that was trained on another engine.
         one_per_process: Whether a process can create only one such engine.
         needs_display: Whether watching it opens its own viewer, which needs a display.
         state: The current state of every world. Its tensors are updated in place, and their
@@ -71,6 +72,7 @@ class Engine(ABC):
     devices: ClassVar[tuple[str, ...]]
     default_num_envs: ClassVar[int]
     default_physics_hz: ClassVar[int] = 120
+    least_physics_hz: ClassVar[int] = 1
     one_per_process: ClassVar[bool] = False
     needs_display: ClassVar[bool] = False
 

@@ -69,6 +69,8 @@ class Environment(Saved):
         inputs: The name of each column of an observation.
         observation: What the actor is to act on now, [envs, inputs].
         privileged: What only the critic sees now, [envs, any].
+        physics: Each world's randomised parameters, as in `Step.physics`.
+        reward_terms: The functions of the setting `rewards`, by name.
         start_rows: The rows of the library [envs, window] that each episode began with.
     """
 
@@ -109,7 +111,7 @@ class Environment(Saved):
             context, style_names(reference.library.clips, config.empty_styles)
         )
         self._disturbances = Disturbances(engine.scene.randomisation, context)
-        self._reward_terms = {name: _reward_term(name) for name in config.rewards}
+        self.reward_terms = {name: _reward_term(name) for name in config.rewards}
         self._aids: list[EpisodeAid] = []
 
         allowed = character.roles.get("foot", []) + reference.ground_bodies
@@ -122,7 +124,7 @@ class Environment(Saved):
         compiles = training and config.train.compile_features
         self._features_of = compiled_features() if compiles else features
         worlds = variation(engine.scene.randomisation, self.num_envs)
-        self._physics = torch.stack(worlds, -1).to(device)
+        self.physics = torch.stack(worlds, -1).to(device)
 
         self.start_rows = reference.library.sample_windows(self.num_envs, self.generator)
         self._window = reference.features[self.start_rows]
@@ -131,9 +133,9 @@ class Environment(Saved):
         self._everywhere = torch.ones_like(self._age, dtype=torch.bool)
         first = self._start_episodes(self._everywhere, retry=~self._everywhere)
         self._check_terms(first, config.task["name"])
-        self._observer = Observer(config, first, self.styles.names)
-        self.inputs = self._observer.inputs
-        self.privileged = self._observer.privileged(first)
+        self.observer = Observer(config, first, self.styles.names)
+        self.inputs = self.observer.inputs
+        self.privileged = self.observer.privileged(first)
         self._observe_start(self._everywhere, first)
 
     def add_aids(self, aids: Sequence[EpisodeAid]) -> None:
@@ -205,10 +207,10 @@ class Environment(Saved):
         step = self._step(previous_action, previous_body_pos)
         recorded = {name: x for aid in self._aids for name, x in aid.advance(step).items()}
         failed = _any(failed, *(aid.failed(step) for aid in self._aids))
-        self._observer.advance(step)
-        self.observation = self._observer.observation(step).masked_fill_(broken[:, None], 0)
-        self.privileged = self._observer.privileged(step).masked_fill_(broken[:, None], 0)
-        terms = {n: f(step).float().masked_fill(broken, 0) for n, f in self._reward_terms.items()}
+        self.observer.advance(step)
+        self.observation = self.observer.observation(step).masked_fill_(broken[:, None], 0)
+        self.privileged = self.observer.privileged(step).masked_fill_(broken[:, None], 0)
+        terms = {n: f(step).float().masked_fill(broken, 0) for n, f in self.reward_terms.items()}
         return Transition(
             observation=self.observation,
             privileged=self.privileged,
@@ -246,7 +248,7 @@ class Environment(Saved):
         return {
             "task": self.task,
             "styles": self.styles,
-            "observer": self._observer,
+            "observer": self.observer,
             "disturbances": self._disturbances,
             **{aid.name: aid for aid in self._aids},
         }
@@ -272,10 +274,10 @@ class Environment(Saved):
         return self._step(self._action, state.body_pos)
 
     def _observe_start(self, mask: Tensor, step: Step) -> Tensor:
-        self._observer.reset(mask, step)
-        self.observation = self._observer.observation(step)
+        self.observer.reset(mask, step)
+        self.observation = self.observer.observation(step)
         self.privileged = torch.where(
-            mask[:, None], self._observer.privileged(step), self.privileged
+            mask[:, None], self.observer.privileged(step), self.privileged
         )
         return self.observation
 
@@ -292,7 +294,7 @@ class Environment(Saved):
             previous_action=previous_action,
             goal=self.task.observe(self.engine.state),
             style=self.styles.style,
-            physics=self._physics,
+            physics=self.physics,
         )
 
     def _features(self) -> Tensor:
@@ -308,7 +310,7 @@ class Environment(Saved):
         check_shape(f"task={task}: its goal", step.goal, self.num_envs, dimensions=2)
         reward = self.task.reward(step.state)
         check_shape(f"task={task}: its reward", reward, self.num_envs, dimensions=1)
-        for name, term in self._reward_terms.items():
+        for name, term in self.reward_terms.items():
             check_shape(f"rewards.{name}", term(step), self.num_envs, dimensions=1)
 
 

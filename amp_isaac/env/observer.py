@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -31,14 +31,14 @@ class Observer(Saved):
     def __init__(self, config: Config, step: Step, styles: Sequence[str]) -> None:
         base_actor, base_critic = BASE_TERMS[config.actor_inputs]
         added = config.observations
-        self._actor_terms = _find_terms("observations.actor", [*base_actor, *added.actor])
-        self._critic_terms = _find_terms("observations.critic", [*base_critic, *added.critic])
+        self.actor_terms = _find_terms("observations.actor", [*base_actor, *added.actor])
+        self.critic_terms = _find_terms("observations.critic", [*base_critic, *added.critic])
         self._context = context = step.task.context
-        frame = _column_names(self._actor_terms, step)
+        frame = _column_names(self.actor_terms, step)
         self.inputs = name_inputs(
             frame,
             config.actor_history,
-            _column_names(self._critic_terms, step),
+            _column_names(self.critic_terms, step),
             type(step.task),
             step.goal.shape[1],
             styles,
@@ -46,7 +46,7 @@ class Observer(Saved):
         self._frames = context.zeros(config.actor_history, sum(map(len, frame.values())))
         self._style_indices = torch.arange(len(self.inputs.actor["style"]), device=context.device)
         self._noise = {}
-        for name in self._actor_terms:
+        for name in self.actor_terms:
             if config.randomisation.sensor_noise and name in TERMS and TERMS[name].is_measured:
                 sizes = [sensor_noise(feature) for feature in TERMS[name].describe(step.character)]
                 self._noise[name] = config.randomisation.sensor_noise * step.features.new_tensor(
@@ -55,29 +55,52 @@ class Observer(Saved):
 
     def advance(self, step: Step) -> None:
         """Add the frame of a step to the history."""
-        self._frames = torch.cat([self._frames[:, 1:], self._frame(step)[:, None]], 1)
+        frame = self._frame(step, {}, self._context.generator)
+        self._frames = torch.cat([self._frames[:, 1:], frame[:, None]], 1)
 
     def reset(self, mask: Tensor, step: Step) -> None:
         """Fill the history of the episodes in `mask` with copies of their first frame."""
-        self._frames = torch.where(mask[:, None, None], self._frame(step)[:, None], self._frames)
+        frame = self._frame(step, {}, self._context.generator)
+        self._frames = torch.where(mask[:, None, None], frame[:, None], self._frames)
 
     def observation(self, step: Step) -> Tensor:
         """Return the actor's observation: [envs, inputs]."""
-        one_hot_style = step.style[:, None] == self._style_indices
-        return torch.cat([self._frames.flatten(1), step.goal.float(), one_hot_style], -1)
+        return self._joined([self._frames.flatten(1)], step)
 
-    def privileged(self, step: Step) -> Tensor:
-        """Return what only the critic sees: [envs, any]."""
-        values = [term(step).float() for term in self._critic_terms.values()]
-        return torch.cat([self._context.zeros(0), *values], -1)
+    def following(self, observation: Tensor, step: Step, given: Mapping[str, Tensor]) -> Tensor:
+        """Return the observation after an imagined step. The real episodes are not touched.
 
-    def _frame(self, step: Step) -> Tensor:
-        values = {name: term(step).float() for name, term in self._actor_terms.items()}
+        Args:
+            observation: The one before the step.
+            given: The value of each term that cannot be computed from the step.
+        """
+        _, history, width = self._frames.shape
+        past = [observation[:, width : history * width]] if history > 1 else []
+        return self._joined([*past, self._frame(step, given, None)], step)
+
+    def privileged(self, step: Step, given: Mapping[str, Tensor] | None = None) -> Tensor:
+        """Return what only the critic sees: [envs, any]. `given` is as in `following`."""
+        values = _values(self.critic_terms, step, given or {})
+        return torch.cat([step.physics[:, :0], *values.values()], -1)
+
+    def _joined(self, frames: list[Tensor], step: Step) -> Tensor:
+        one_hot_style = step.style[:, None] == self._style_indices.to(step.style)
+        return torch.cat([*frames, step.goal.float(), one_hot_style], -1)
+
+    def _frame(
+        self, step: Step, given: Mapping[str, Tensor], generator: torch.Generator | None
+    ) -> Tensor:
+        values = _values(self.actor_terms, step, given)
         for name, size in self._noise.items():
-            draws = torch.empty_like(values[name])
-            draws.uniform_(-1, 1, generator=self._context.generator)
-            values[name] = values[name].addcmul(draws, size)
+            draws = torch.empty_like(values[name]).uniform_(-1, 1, generator=generator)
+            values[name] = values[name].addcmul(draws, size.to(draws))
         return torch.cat(list(values.values()), -1)
+
+
+def _values(
+    terms: Mapping[str, Term], step: Step, given: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    return {name: given[name] if name in given else f(step).float() for name, f in terms.items()}
 
 
 def _find_terms(key: str, names: Sequence[str]) -> dict[str, Term]:

@@ -11,7 +11,9 @@ from collections import defaultdict
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+
+from amp_isaac import ranks
 
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
@@ -40,6 +42,19 @@ class Muon(torch.optim.Adam):
     def __init__(self, groups: list[dict[str, Any]], dtype: torch.dtype) -> None:
         super().__init__(groups, fused=True)
         self.dtype = dtype
+
+    @staticmethod
+    def of(network: nn.Module, learning_rate: float, dtype: torch.dtype) -> Muon:
+        return Muon([{"params": list(network.parameters()), "lr": learning_rate}], dtype)
+
+    def descend(self, loss: Tensor) -> None:
+        """Take a step down the ranks' mean loss. No other network's gradients are computed."""
+        parameters = [weights for group in self.param_groups for weights in group["params"]]
+        gradients = torch.autograd.grad(loss, parameters)
+        ranks.average_(gradients)
+        for weights, gradient in zip(parameters, gradients):
+            weights.grad = gradient
+        self.step()
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

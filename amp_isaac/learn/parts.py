@@ -16,6 +16,7 @@ from amp_isaac.config.schema import Config, PriorConfig
 from amp_isaac.env.environment import Environment, Transition
 from amp_isaac.env.features import ROOT_VELOCITY, columns_of
 from amp_isaac.env.reference import Reference
+from amp_isaac.learn.averaging import AveragedActor
 from amp_isaac.learn.collector import Collector
 from amp_isaac.learn.networks import Actor, Critic
 from amp_isaac.precision import fast_dtype
@@ -33,6 +34,7 @@ class TrainingParts:
         train = config.train
         self.config = config
         self.env = env
+        self.reference = reference
         self.device = reference.features.device
         self.dtype = fast_dtype(self.device) if train.mixed_precision else torch.float32
         actor_inputs, critic_inputs = len(env.inputs.actor_names), len(env.inputs.critic_names)
@@ -41,25 +43,34 @@ class TrainingParts:
         self.critic = Critic(critic_inputs, train.hidden, self.dtype)
         for network in (self.actor, self.critic):
             ranks.copy_first_(network.to(self.device))
+        self.average = AveragedActor(self.actor, train.averaged_iterations)
         self.priors = make_priors(train.prior, reference, len(env.styles.names), self.dtype)
         self.aids = make_aids(config, env, self.priors, reference)
         env.add_aids(self.aids.in_episodes)
         self.collector = Collector(env, self.actor, train.horizon)
         self._weights = RewardWeights(config.task_weight, config.style_weight, config.rewards)
 
-    def rewards(self, steps: Transition) -> dict[str, Tensor]:
+    def rewards(self, steps: Transition, sloped: bool = False) -> dict[str, Tensor]:
         """Score a rollout's steps.
 
         Returns each reward [steps, envs] by its name before weighting, and their weighted sum as
-        "total". The step in which a world broke earns nothing.
+        "total". The step in which a world broke earns nothing. For `sloped`, see `Prior.reward`.
         """
         is_sound = ~steps.broken
-        style = self.priors.reward(steps.window, steps.style) * is_sound
+        style = self.priors.reward(steps.window, steps.style, sloped) * is_sound
         named = {"task": steps.task_reward, "style": style, **steps.rewards}
         if self.aids.following:
             named["follow"] = steps.aids[following.REWARD] * is_sound
             style = self.aids.following.blend(style, steps.aids) * is_sound
         return {**named, "total": self._weights.total(steps.task_reward, style, steps.rewards)}
+
+    def update_priors(self, steps: Transition, progress: float) -> dict[str, Tensor]:
+        """Train the priors on a rollout's sound steps, and return figures to log."""
+        judged = self.priors.update(steps.window, steps.style, ~steps.broken, progress)
+        return {
+            "episode/broken_worlds": steps.broken.sum() * ranks.count(),
+            **{f"discriminator/{name}": value for name, value in judged.items()},
+        }
 
 
 def make_priors(

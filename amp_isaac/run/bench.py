@@ -71,8 +71,7 @@ def _round(trainer: Trainer) -> dict[str, float]:
         with watch("ppo"):
             trainer.learner.update_policy(rollout, 0)
         with watch("discriminator"):
-            steps = rollout.steps
-            parts.priors.update(steps.window, steps.style, ~steps.broken, 0)
+            parts.update_priors(rollout.steps, 0)
     step = {name: watch.mean(name) for name in ("physics", "env", "policy")}
     step.update({name: watch.mean(name) / horizon for name in ("ppo", "discriminator", "train")})
     rates = {f"{name}_sps": env.num_envs / step[name] for name in ("physics", "env", "train")}

@@ -32,6 +32,7 @@ class TrainingState:
 
     Attributes:
         progress: How far the schedules have come, from 0 to 1.
+        actor: The `state_dict` of the actor that learns. The policy is its moving average.
         learner: The learner's `state_dict`.
         priors: Each prior's weights and optimiser.
         ranks: Each process's episodes, replay buffers and random state. best.pth has none.
@@ -40,6 +41,7 @@ class TrainingState:
 
     iteration: int
     progress: float
+    actor: dict[str, Tensor]
     learner: dict[str, Any]
     priors: list[dict[str, Any]]
     ranks: list[dict[str, Any]]

@@ -142,13 +142,14 @@ def _assemble(
     devices = machine.choose_devices(chosen)
     if checkpoint and checkpoint.settings["engine.name"] != devices["engine.name"]:
         # A physics rate that suited one engine may be too coarse for another.
-        least = engine_class(devices["engine.name"]).default_physics_hz
+        least = engine_class(devices["engine.name"]).least_physics_hz
         if inherited.get("engine.physics_hz", least) < least:
             del inherited["engine.physics_hz"]
 
     of_clips = _clips_layer(chosen, wanted, clips)
     config = merge(
         machine.machine_defaults(devices, chosen),
+        _learner_layer(wanted),
         _task_layer(task_name),
         _character_layer(character),
         of_clips,
@@ -245,10 +246,20 @@ def _clips_layer(chosen: Layer, wanted: Layer, clips: list[Clip]) -> Layer:
         )
     if not is_acrobatic:
         return {}
-    layer = read_file(files.CONFIGS / "acrobatic.yaml")
+    return {"acrobatic": True, **_read_defaults(files.CONFIGS / "acrobatic.yaml", wanted)}
+
+
+def _learner_layer(wanted: Layer) -> Layer:
+    path = files.bundled(files.CONFIGS / "learner", ".yaml").get(wanted["learner"])
+    return _read_defaults(path, wanted) if path else {}
+
+
+def _read_defaults(path: Path, wanted: Layer) -> Layer:
+    """Read a file of defaults. Its budget in iterations gives way to one in samples."""
+    layer = read_file(path)
     if wanted["max_samples"]:
         del layer["max_iterations"]
-    return {"acrobatic": True, **layer}
+    return layer
 
 
 def _weights_layer(weights: Checkpoint | None) -> Layer:

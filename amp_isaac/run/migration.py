@@ -182,15 +182,25 @@ def _collector(agent: Data, inputs: Inputs) -> Data:
     return {"lengths": lengths, "mean_length": mean_length, "waiting": waiting or None}
 
 
+# What was fixed up to version 2.
+_SETTINGS_2 = {
+    "engine.integrator": "discrete",
+    "train.coarse_physics_until": 0.0,
+    "train.averaged_iterations": 1,
+}
+
+
 def _from_version_2(old: Data) -> Data:
-    """Version 2 had one integrator, one physics rate in a run, and no bounds on its targets."""
-    physics = {"engine.integrator": "discrete", "train.coarse_physics_until": 0.0}
+    """Version 2 saved the very actor that learned, and had no bounds on its targets."""
     *_, output = (bias for name, bias in old["actor"].items() if name.endswith(".bias"))
     unbounded = torch.tensor([-torch.inf, torch.inf]).repeat(len(output), 1)
+    actor, training = {**old["actor"], "target_bounds": unbounded}, old["training"]
+    ranks = training and [{**rank, "learner": {}} for rank in training["ranks"]]
     return {
         **old,
-        "settings": {**old["settings"], **physics},
-        "actor": {**old["actor"], "target_bounds": unbounded},
+        "settings": {**old["settings"], **_SETTINGS_2},
+        "actor": actor,
+        "training": training and {**training, "actor": actor, "ranks": ranks},
     }
 
 

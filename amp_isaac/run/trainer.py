@@ -102,6 +102,7 @@ class Trainer:
                 f"training diverged in iteration {self.iteration}, and nothing of it was saved. "
                 "Check the learning rates, and that the task's reward and each term are finite"
             )
+        self.parts.average.update(self.iteration)
         # What remains of the schedules is spread over what remains of the run, so a resume with
         # a larger budget never turns them back.
         self.progress += (1 - self.progress) / schedule_left
@@ -111,17 +112,17 @@ class Trainer:
     def checkpoint(self, rank_states: list[dict[str, Any]], wandb_id: str | None) -> Checkpoint:
         """Return the run as it is now. `rank_states` holds each rank's `rank_state`, or none."""
         priors = [member.prior.training_state() for member in self.parts.priors]
-        learner = self.learner.state_dict()
+        actor, learner = self.parts.actor.state_dict(), self.learner.state_dict()
         return Checkpoint(
             settings=as_layer(self.config),
             character=self.experiment.character.source,
             clips=self.experiment.clips,
             inputs=self.env.inputs,
-            actor=self.parts.actor.state_dict(),
+            actor=self.learner.policy().state_dict(),
             critic=self.parts.critic.state_dict(),
             samples=self.samples,
             training=TrainingState(
-                self.iteration, self.progress, learner, priors, rank_states, wandb_id
+                self.iteration, self.progress, actor, learner, priors, rank_states, wandb_id
             ),
         )
 
@@ -137,6 +138,7 @@ class Trainer:
         return {
             "environment": copy(self.env.state_dict()),
             "collector": copy(self.parts.collector.state_dict()),
+            "learner": copy(self.learner.rank_state()),
             "replay": [copy(member.prior.replay.state_dict()) for member in self.parts.priors],
             "random": random,
         }
@@ -148,12 +150,12 @@ class Trainer:
                 f"{stored.path} holds no training state. To play it, add test=True. To start a "
                 "new run from it, give it as initial_weights="
             )
-        actor = building.stored_actor(self.experiment, self.env)
+        self.parts.average.go_on_from(building.stored_actor(self.experiment, self.env))
         self.iteration = state.iteration
         self.samples = checkpoint.samples
         self.progress = state.progress
         try:
-            self.parts.actor.load_state_dict(actor.state_dict())
+            self.parts.actor.load_state_dict(state.actor)
             self.parts.critic.load_state_dict(checkpoint.critic)
             self.learner.load_state_dict({**state.learner, **self._given_again(checkpoint)})
             for index, member in enumerate(self.parts.priors):
@@ -189,6 +191,7 @@ class Trainer:
     def _load_rank_state(self, state: Mapping[str, Any]) -> None:
         self.env.load_state_dict(state["environment"])
         self.parts.collector.load_state_dict(state["collector"])
+        self.learner.load_rank_state(state["learner"])
         for member, replay in zip(self.parts.priors, state["replay"]):
             member.prior.replay.load_state_dict(replay)
         torch.set_rng_state(state["random"]["cpu"])

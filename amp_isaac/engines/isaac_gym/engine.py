@@ -24,7 +24,7 @@ class IsaacGymEngine(Engine):
 
     devices = ("cuda", "cpu")
     default_num_envs = 4096
-    default_physics_hz = 120
+    least_physics_hz = 120
     one_per_process = True
     needs_display = True
 

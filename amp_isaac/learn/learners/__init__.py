@@ -36,7 +36,7 @@ class Learner(Protocol):
         """Do the part of an iteration that trains the actor. The benchmark times it alone."""
 
     def policy(self) -> Actor:
-        """Return a frozen copy of the actor, to evaluate and to save."""
+        """Return a frozen actor to evaluate and to save, usually `parts.average.policy()`."""
 
     def state_dict(self) -> dict[str, Any]:
         """Return tensors and plain data, the same on every rank.
@@ -47,6 +47,12 @@ class Learner(Protocol):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from what `state_dict` returned."""
+
+    def rank_state(self) -> dict[str, Any]:
+        """Return nested dicts of the tensors that differ between ranks, such as stored samples."""
+
+    def load_rank_state(self, state: Mapping[str, Any]) -> None:
+        """Take back what `rank_state` returned. A resume whose episodes start afresh does not."""
 
 
 def learner_names() -> list[str]:

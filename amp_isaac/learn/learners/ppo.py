@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from amp_isaac import ranks
 from amp_isaac.learn.networks import Actor
 from amp_isaac.learn.overlap import SideBySide
 from amp_isaac.learn.parts import TrainingParts
-from amp_isaac.learn.rl_games.ppo_update import Cloning, PpoUpdate
+from amp_isaac.learn.rl_games.ppo_update import PpoUpdate
 from amp_isaac.learn.rollout import Rollout
 from amp_isaac.optimizer_state import load_moments, moments
 from amp_isaac.schedule import Schedule
@@ -50,14 +49,15 @@ class Ppo:
             **figures,
             "ppo/learning_rate": self._update.last_lr,
             "ppo/action_noise": noise,
-            "ppo/guide_weight": self._guide_weight(progress),
+            "ppo/guide_weight": self._parts.aids.guide_weight(progress),
             "discriminator/penalty_weight": self._parts.priors[0].penalty_weight(progress),
         }
 
     def update_policy(self, rollout: Rollout, progress: float) -> dict[str, Tensor]:
         parts = self._parts
         rewards = parts.rewards(rollout.steps)
-        losses = self._update.train_on(rollout, rewards["total"], self._cloning(rollout, progress))
+        cloning = parts.aids.cloning(rollout.steps, progress)
+        losses = self._update.train_on(rollout, rewards["total"], cloning)
         # Only now do the normalisers move, so that the update saw the inputs that the rollout saw.
         parts.actor.normalizer.update(rollout.observation[-1])
         parts.critic.update_normalizer(rollout.observation[-1], rollout.privileged[-1])
@@ -67,7 +67,7 @@ class Ppo:
         }
 
     def policy(self) -> Actor:
-        return self._parts.actor.frozen()
+        return self._parts.average.policy()
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -79,29 +79,17 @@ class Ppo:
         load_moments(self._update.optimizer, state["optimizer"])
         self._update.update_lr(float(state["train.actor_learning_rate"]))
 
+    def rank_state(self) -> dict[str, Any]:
+        return {}
+
+    def load_rank_state(self, state: Mapping[str, Any]) -> None:
+        """PPO keeps no samples of its own."""
+
     def _learn(self, rollout: Rollout, progress: float, episode_length: Tensor) -> dict[str, float]:
         """Train all the networks on a rollout. It never touches the environment."""
-        steps = rollout.steps
         figures = self.update_policy(rollout, progress)
-        judged = self._parts.priors.update(steps.window, steps.style, ~steps.broken, progress)
-        figures["episode/length"] = episode_length
-        figures["episode/broken_worlds"] = steps.broken.sum() * ranks.count()
-        figures.update({f"discriminator/{name}": value for name, value in judged.items()})
-        values = torch.stack(list(figures.values()))
-        ranks.average_([values])
-        return dict(zip(figures, values.tolist()))
-
-    def _guide_weight(self, progress: float) -> float:
-        guide = self._parts.aids.guide
-        return guide.weight(progress) if guide else 0.0
-
-    def _cloning(self, rollout: Rollout, progress: float) -> Cloning | None:
-        aids, weight = self._parts.aids, self._guide_weight(progress)
-        if not (aids.guide and weight):
-            return None
-        along_clip = aids.following is not None and aids.following.is_strict
-        targets, has_target = aids.guide.targets(rollout.steps, along_clip)
-        return Cloning(targets, weight * has_target)
+        judged = self._parts.update_priors(rollout.steps, progress)
+        return ranks.means({**figures, "episode/length": episode_length, **judged})
 
 
 LEARNER = Ppo

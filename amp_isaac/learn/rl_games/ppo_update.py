@@ -11,7 +11,7 @@ import io
 import math
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from rl_games.common.gym_compat import spaces
 from torch import Tensor, nn
 
 from amp_isaac import ranks
+from amp_isaac.aids.guide import Cloning
 from amp_isaac.config.schema import TrainConfig
 from amp_isaac.learn.muon import Muon
 from amp_isaac.learn.networks import Actor, Critic
@@ -29,13 +30,6 @@ from amp_isaac.learn.rollout import Rollout
 from amp_isaac.nested import map_tensors
 
 _MOST_STALE_WEIGHT = 2.0  # of a sample that an older policy drew
-
-
-class Cloning(NamedTuple):
-    """A behaviour cloning loss: target actions [steps, envs, joints], and the weight of each."""
-
-    targets: Tensor
-    weights: Tensor
 
 
 class _ActorCritic(nn.Module):
@@ -52,8 +46,8 @@ class _ActorCritic(nn.Module):
         mean = self.actor.mean_action(inputs["observation"])
         self._cloning_loss = None
         if "targets" in inputs:
-            errors = inputs["weights"] * (mean - inputs["targets"]).square()
-            self._cloning_loss = {"cloning": errors.sum(-1).mean()}
+            cloning = Cloning(inputs["targets"], inputs["weights"])
+            self._cloning_loss = {"cloning": cloning.loss(mean).mean()}
         value = self.critic(inputs["observation"], inputs["privileged"])
         return mean, inputs["log_noise"].expand_as(mean), value, None
 

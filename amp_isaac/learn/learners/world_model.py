@@ -1,0 +1,153 @@
+"""A learner that fits a network to the simulator, and back-propagates the reward through it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from amp_isaac import ranks
+from amp_isaac.learn.muon import Muon
+from amp_isaac.learn.networks import Actor
+from amp_isaac.learn.overlap import SideBySide
+from amp_isaac.learn.parts import TrainingParts
+from amp_isaac.learn.rollout import Rollout
+from amp_isaac.learn.world_model.dynamics import Dynamics
+from amp_isaac.learn.world_model.experience import Experience
+from amp_isaac.learn.world_model.imagination import Imagination
+from amp_isaac.learn.world_model.policy_update import PolicyUpdate
+from amp_isaac.nested import map_tensors
+from amp_isaac.optimizer_state import load_moments, moments
+from amp_isaac.schedule import Schedule
+
+_WARM_UP = 15  # iterations before the model is good enough for the actor to learn from
+_KEPT_ITERATIONS = 100  # of real steps, for fitting the model
+_START_ITERATIONS = 25  # the latest, in which imagined steps start
+_FITTED_STEPS = 3  # in a row, so that the model learns to recover from its own errors
+_LAST_LEARNING_RATE = 0.1  # the actor's, as a share of its first
+
+
+class WorldModel:
+    """Each iteration has two jobs that share nothing, and so can run side by side.
+
+    One fits the model to real steps, and collects the next rollout. The other trains the priors
+    on the present rollout, and the actor and the critic in a copy of the model.
+    """
+
+    def __init__(self, parts: TrainingParts) -> None:
+        train = parts.config.train
+        self._parts = parts
+        self._settings = settings = train.world_model
+        self._noise = Schedule(*train.action_noise)
+        first_rate = train.actor_learning_rate
+        self._learning_rate = Schedule(first_rate, _LAST_LEARNING_RATE * first_rate)
+        self._imagination = Imagination(parts)
+        character, sizes = parts.reference.character, self._imagination.sizes
+        self._model = Dynamics(character, sizes, settings.hidden, parts.dtype).to(parts.device)
+        ranks.copy_first_(self._model)
+        self._frozen_model = copy.deepcopy(self._model).requires_grad_(False)
+        self._model_optimizer = Muon.of(self._model, settings.learning_rate, parts.dtype)
+        self._update = PolicyUpdate(parts)
+        self._experience = Experience(_KEPT_ITERATIONS * train.horizon)
+        self._generator = torch.Generator(parts.device)
+        self._side_by_side = SideBySide()
+        self._iterations = 0
+
+    def iterate(self, progress: float) -> dict[str, float]:
+        parts, collector, noise = self._parts, self._parts.collector, self._noise(progress)
+        collector.copy_actor()
+        if not collector.waiting:
+            collector.collect(noise)
+        rollout, episode_length = collector.take(), collector.mean_length
+        self._experience.store(self._imagination.record(rollout), ~rollout.steps.broken)
+        self._frozen_model.load_state_dict(self._model.state_dict())
+        self._generator.manual_seed(int(torch.randint(2**31, ())))
+        fitted: dict[str, Tensor] = {}
+
+        def fit_and_collect() -> None:
+            fitted.update(self._fit_model())
+            if parts.config.train.overlap:
+                collector.collect(noise)
+
+        def learn() -> dict[str, Tensor]:
+            figures = parts.update_priors(rollout.steps, progress)
+            return {**figures, **self.update_policy(rollout, progress)}
+
+        # Both jobs exchange gradients with the other ranks, which must happen in one order.
+        if parts.config.train.overlap and ranks.count() == 1:
+            figures = self._side_by_side(fit_and_collect, learn)
+        else:
+            fit_and_collect()
+            figures = learn()
+        self._iterations += 1
+        return {
+            **ranks.means({**figures, **fitted, "episode/length": episode_length}),
+            "world_model/action_noise": noise,
+            "world_model/guide_weight": parts.aids.guide_weight(progress),
+            "discriminator/penalty_weight": parts.priors[0].penalty_weight(progress),
+        }
+
+    def update_policy(self, rollout: Rollout, progress: float) -> dict[str, Tensor]:
+        parts, settings, is_warm = self._parts, self._settings, self._iterations >= _WARM_UP
+        parts.actor.normalizer.update(rollout.observation)
+        parts.critic.update_normalizer(rollout.observation, rollout.privileged)
+        start = self._experience.starts(settings.starts, _START_ITERATIONS * len(rollout.action))
+        length = settings.imagined_steps if is_warm else 2
+        imagined = self._imagination.imagine(self._frozen_model, start, length, rollout.noise)
+        # Alone, the guide would undo the balance that initial weights have.
+        rate = self._learning_rate(progress) if is_warm or not parts.config.initial_weights else 0
+        losses = self._update.train_on(imagined, progress, rate, trust=float(is_warm))
+        with torch.no_grad():
+            rewards = parts.rewards(rollout.steps)
+        return {
+            **{f"reward/{name}": reward.mean() for name, reward in rewards.items()},
+            **{f"world_model/{name}": loss for name, loss in losses.items()},
+        }
+
+    def policy(self) -> Actor:
+        return self._parts.average.policy()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "iterations": self._iterations,
+            "model": self._model.state_dict(),
+            **{name: moments(optimizer) for name, optimizer in self._optimizers().items()},
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._iterations = int(state["iterations"])
+        self._model.load_state_dict(state["model"])
+        for name, optimizer in self._optimizers().items():
+            load_moments(optimizer, state[name])
+
+    def rank_state(self) -> dict[str, Any]:
+        return self._experience.state_dict()
+
+    def load_rank_state(self, state: Mapping[str, Any]) -> None:
+        self._experience.load_state_dict(map_tensors(lambda x: x.to(self._parts.device), state))
+
+    def _optimizers(self) -> dict[str, Muon]:
+        return {
+            "model_optimizer": self._model_optimizer,
+            "actor_optimizer": self._update.actor_optimizer,
+            "critic_optimizer": self._update.critic_optimizer,
+        }
+
+    def _fit_model(self) -> dict[str, Tensor]:
+        """Measure the model on the latest rollout, which it has not seen, and then fit it."""
+        size, horizon = self._settings.batch_size, self._parts.config.train.horizon
+        fresh = self._experience.sequences(size, 1, self._generator, latest=horizon)
+        error = self._model.error(*fresh)
+        self._model.update_normalizers(*fresh)
+        for _ in range(self._settings.steps):
+            loss = self._model.loss(
+                self._experience.sequences(size, _FITTED_STEPS, self._generator)
+            )
+            self._model_optimizer.descend(loss)
+        return {"world_model/fresh_error": error, "world_model/loss": loss.detach()}
+
+
+LEARNER = WorldModel

@@ -1,0 +1,86 @@
+"""The real steps that the world model is fitted to, and that imagined steps start from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Dict
+
+import torch
+from torch import Tensor
+
+Record = Dict[str, Tensor]  # what is known after a step, as `Imagination.record` lays it out
+
+
+class Experience:
+    """A ring buffer of the latest `capacity` steps of every environment, in the order of time.
+
+    Args:
+        capacity: In steps of each environment.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._fields: Record = {}  # each [capacity, envs, ...]
+        self._stored = 0
+
+    def store(self, steps: Record, is_sound: Tensor) -> None:
+        """Append steps [steps, envs, ...]. One that is not sound is never drawn."""
+        steps = {**steps, "is_sound": is_sound, "continues": is_sound}
+        if not self._fields:
+            self._fields = {k: x.new_zeros(self._capacity, *x.shape[1:]) for k, x in steps.items()}
+        slots = torch.arange(self._stored, self._stored + len(is_sound), device=is_sound.device)
+        slots %= self._capacity
+        for name, values in steps.items():
+            self._fields[name][slots] = values
+        # A step continues the one before unless anything has put its world in another state.
+        before = self._fields["window"][slots - 1, :, -1]
+        began_there = (steps["window"][:, :, -2] == before).all(-1)
+        self._fields["continues"][slots] &= began_there & self._fields["is_sound"][slots - 1]
+        self._stored += len(is_sound)
+
+    def starts(self, count: int, latest: int) -> Record:
+        """Draw steps [count, ...] that did not fail, from the `latest` of each environment."""
+        slots = self._latest(latest)
+        usable = self._fields["is_sound"][slots] & ~self._fields["failed"][slots]
+        return self._at(*_draw(slots, usable, count, None))
+
+    def sequences(
+        self, count: int, length: int, generator: torch.Generator, latest: int | None = None
+    ) -> list[Record]:
+        """Draw `length` + 1 consecutive steps, each [count, ...], from the `latest` or from all.
+
+        The second continues the first. From there on, "continues" says for how long that holds.
+        """
+        slots = self._latest(min(latest or self._capacity, self._capacity - 1))
+        slots = slots[: max(1, len(slots) - length + 1)]
+        second, envs = _draw(slots, self._fields["continues"][slots], count, generator)
+        drawn = [self._at((second + step) % self._capacity, envs) for step in range(-1, length)]
+        for before, after in zip(drawn[1:], drawn[2:]):
+            after["continues"] &= before["continues"]
+        return drawn
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"fields": self._fields, "stored": torch.tensor(self._stored)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._fields, self._stored = dict(state["fields"]), int(state["stored"])
+
+    def _latest(self, steps: int) -> Tensor:
+        """Return the slots of the latest steps, oldest first."""
+        first = max(0, self._stored - min(steps, self._capacity))
+        device = self._fields["window"].device
+        return torch.arange(first, self._stored, device=device) % self._capacity
+
+    def _at(self, slots: Tensor, envs: Tensor) -> Record:
+        rows = slots * self._fields["window"].shape[1] + envs
+        return {name: x.flatten(0, 1).index_select(0, rows) for name, x in self._fields.items()}
+
+
+def _draw(
+    slots: Tensor, usable: Tensor, count: int, generator: torch.Generator | None
+) -> tuple[Tensor, Tensor]:
+    """Draw the slots and the environments of places where `usable` [slots, envs] is true."""
+    total = usable.flatten().cumsum(0)
+    picks = torch.rand(count, generator=generator, device=total.device) * total[-1]
+    rows = torch.searchsorted(total, picks, right=True).clamp(max=len(total) - 1)
+    return slots[rows // usable.shape[1]], rows % usable.shape[1]

@@ -1,0 +1,247 @@
+"""Imagined steps: the world model in place of the simulator, under the environment's own terms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from amp_isaac.aids import following
+from amp_isaac.aids.early_termination import EarlyTermination
+from amp_isaac.env.environment import Transition
+from amp_isaac.env.step import Step, Term
+from amp_isaac.learn.parts import TrainingParts
+from amp_isaac.learn.rollout import Rollout
+from amp_isaac.learn.world_model.dynamics import Dynamics
+from amp_isaac.learn.world_model.experience import Record
+
+_UNKNOWN: Any = None  # stands for the parts of a `Step` that only the simulator has
+_TASK = "task"
+
+
+@dataclass(frozen=True)
+class Imagined:
+    """Imagined steps, through all of which gradients flow. Each tensor is [steps, starts, ...]."""
+
+    rollout: Rollout
+    survival: Tensor  # the chance that a step does not fail, if those before it have not
+    torque_share: Tensor  # what the mean action asks of each drive, as a share of its limit
+
+
+class Imagination:
+    """Turns real rollouts into what the world model learns, and its predictions into rollouts.
+
+    A term that can do without the simulator and the task is computed on imagined steps by its own
+    function. The model predicts the others, and also the goal and the task's reward.
+
+    Attributes:
+        sizes: The widths that `Dynamics` needs.
+    """
+
+    def __init__(self, parts: TrainingParts) -> None:
+        env, config, reference = parts.env, parts.config, parts.reference
+        self._parts = parts
+        self._physics = env.physics.to(parts.device)
+        self._follower = parts.aids.following and following.Follower(reference)
+        ending = (aid for aid in parts.aids.in_episodes if isinstance(aid, EarlyTermination))
+        self._termination = next(ending, None)
+        self._is_delayed = bool(config.randomisation.action_delay)
+        self._varied = (self._physics != self._physics[0]).any(0).nonzero()[:, 0]
+
+        trial, observer = self._trial_step(), env.observer
+        self._learned_inputs = {
+            "observation": ["goal", *_not_computable(observer.actor_terms, trial)],
+            "privileged": _not_computable(observer.critic_terms, trial),
+        }
+        self._widths = {
+            "observation": {term: len(names) for term, names in env.inputs.actor.items()},
+            "privileged": {term: len(names) for term, names in env.inputs.privileged.items()},
+        }
+        self._learned_rewards = [_TASK] if env.task.has_goal else []
+        self._learned_rewards += _not_computable(env.reward_terms, trial, needs_gradient=True)
+        learned = [self._widths[k][t] for k, terms in self._learned_inputs.items() for t in terms]
+        self._state_widths = [reference.features.shape[1], *learned]
+        conditions = len(self._varied) + self._is_delayed * parts.actor.joints
+        state, rewards = sum(self._state_widths), len(self._learned_rewards)
+        self.sizes = (self._state_widths[0], state, conditions, rewards)
+
+    def record(self, rollout: Rollout) -> Record:
+        """Return what the model learns from a real rollout, and what imagining starts from."""
+        steps, action = rollout.steps, self._parts.actor.bounded(rollout.action)
+        state = [steps.window[:, :, -1]]
+        for kind, terms in self._learned_inputs.items():
+            widths = self._widths[kind]
+            columns = (
+                getattr(steps, kind).split_with_sizes(list(widths.values()), -1) if widths else []
+            )
+            by_term = dict(zip(widths, columns))
+            state += [by_term[term] for term in terms]
+        earned = {_TASK: steps.task_reward, **steps.rewards}
+        rewards = [earned[name][..., None] for name in self._learned_rewards]
+        physics = self._physics.expand(len(action), -1, -1)
+        return {
+            "state": torch.cat(state, -1),
+            "action": action,
+            "physics": physics,
+            "conditions": self._conditions(physics, action),
+            "rewards": torch.cat([action[..., :0], *rewards], -1),
+            **{name: getattr(steps, name) for name in ("window", "observation", "privileged")},
+            **{name: getattr(steps, name) for name in ("style", "failed")},
+            **{
+                name: steps.aids[name]
+                for name in (following.ROW, following.ACTIVE)
+                if self._follower
+            },
+        }
+
+    def imagine(self, dynamics: Dynamics, start: Record, length: int, noise: float) -> Imagined:
+        """Let the actor act for `length` steps from real states [starts, ...], with this noise."""
+        actor, observer = self._parts.actor, self._parts.env.observer
+        state, observation, action = start["state"], start["observation"], start["action"]
+        frames, physics = list(start["window"].unbind(1)), start["physics"]
+        path = []
+        for offset in noise * torch.randn(length, *action.shape, device=action.device):
+            mean, previous_action = actor.mean_action(observation), action
+            action = actor.bounded(mean + offset)
+            state, outcome = dynamics(state, action, self._conditions(physics, previous_action))
+            if state.requires_grad:
+                state.register_hook(dynamics.clipped_gradient)
+            features, learned = self._split(state)
+            step = self._step(features, frames[-1], action, previous_action, learned, start)
+            observation = observer.following(observation, step, learned["observation"])
+            privileged = observer.privileged(step, learned["privileged"])
+            frames.append(features)
+            path.append((mean, action, outcome, observation, privileged, state))
+        means, actions, outcomes, observations, privileges, states = map(torch.stack, zip(*path))
+
+        def before(name: str, after: Tensor) -> Tensor:
+            return torch.cat([start[name][None], after[:-1]])
+
+        size = start["window"].shape[1]
+        every = torch.stack(frames)
+        windows = torch.stack([every[1 + age : 1 + age + length] for age in range(size)], 2)
+        survival = dynamics.survival(outcomes)
+        if self._termination:
+            survival = survival * self._termination.survival(windows[:, :, -1])
+        recorded, on_clip = self._follow(start, windows[:, :, -1])
+        rewards = self._rewards(
+            dynamics.rewards(outcomes), states, windows, actions, before("action", actions), start
+        )
+        never = torch.zeros_like(survival, dtype=torch.bool)
+        steps = Transition(
+            observation=observations,
+            privileged=privileges,
+            window=windows,
+            style=start["style"].expand_as(never),
+            task_reward=rewards.pop(_TASK, torch.zeros_like(survival)),
+            rewards=rewards,
+            failed=never,
+            timed_out=never,
+            broken=never,
+            aids=recorded,
+        )
+        acted_on = before("observation", observations), before("privileged", privileges)
+        torque_share = dynamics.torque_share(before("state", states).detach(), means)
+        return Imagined(
+            Rollout(*acted_on, means, actions, noise, steps), survival * on_clip, torque_share
+        )
+
+    def _rewards(
+        self,
+        predicted: Tensor,
+        states: Tensor,
+        windows: Tensor,
+        actions: Tensor,
+        previous_actions: Tensor,
+        start: Record,
+    ) -> dict[str, Tensor]:
+        """Return the task's reward and each term [steps, starts], before weighting."""
+        rewards = dict(zip(self._learned_rewards, predicted.unbind(-1)))
+        computed = {k: f for k, f in self._parts.env.reward_terms.items() if k not in rewards}
+        if computed:  # All steps go in one batch.
+            features, learned = self._split(states.flatten(0, 1))
+            others = (x.flatten(0, 1) for x in (windows[:, :, -2], actions, previous_actions))
+            held = {k: torch.cat(len(states) * [start[k]]) for k in ("style", "physics")}
+            step = self._step(features, *others, learned, held)
+            rewards.update({k: f(step).view(states.shape[:2]) for k, f in computed.items()})
+        return rewards
+
+    def _follow(self, start: Record, features: Tensor) -> tuple[dict[str, Tensor], Tensor | float]:
+        """Return what clip following records, and the chance that it does not end each step."""
+        aid = self._parts.aids.following
+        if not (aid and self._follower):
+            return {}, 1.0
+        row, active, path = start[following.ROW], start[following.ACTIVE], []
+        for step in features:
+            path.append(self._follower.follow(row, step))
+            row = path[-1].row
+        followed = following.Followed(*map(torch.stack, zip(*path)))
+        recorded = {
+            following.REWARD: followed.reward,
+            following.ROW: followed.row,
+            following.ACTIVE: active.expand_as(followed.row),
+        }
+        return recorded, torch.where(active, followed.survival(), 1) if aid.is_strict else 1.0
+
+    def _conditions(self, physics: Tensor, previous_action: Tensor) -> Tensor:
+        varied = physics.index_select(-1, self._varied)
+        return torch.cat([varied, previous_action], -1) if self._is_delayed else varied
+
+    def _split(self, state: Tensor) -> tuple[Tensor, dict[str, dict[str, Tensor]]]:
+        """Return a state's features, and the value of each learned observation term."""
+        columns = iter(state.split_with_sizes(self._state_widths, -1))
+        features = next(columns)
+        return features, {
+            k: {t: next(columns) for t in ts} for k, ts in self._learned_inputs.items()
+        }
+
+    def _step(
+        self,
+        features: Tensor,
+        previous_features: Tensor,
+        action: Tensor,
+        previous_action: Tensor,
+        learned: Mapping[str, Mapping[str, Tensor]],
+        held: Record,
+    ) -> Step:
+        return Step(
+            character=self._parts.reference.character,
+            task=_UNKNOWN,
+            seconds=1 / self._parts.env.control_hz,
+            state=_UNKNOWN,
+            previous_body_pos=_UNKNOWN,
+            features=features,
+            previous_features=previous_features,
+            action=action,
+            previous_action=previous_action,
+            goal=learned["observation"]["goal"],
+            style=held["style"],
+            physics=held["physics"],
+        )
+
+    def _trial_step(self) -> Step:
+        """Return an imagined step of another number of environments than the real ones have."""
+        parts, count = self._parts, self._parts.env.num_envs + 1
+        features = parts.reference.features[:1].repeat(count, 1).requires_grad_()
+        action = features.new_zeros(count, parts.actor.joints, requires_grad=True)
+        goal = features.new_zeros(count, len(parts.env.inputs.actor["goal"]), requires_grad=True)
+        held = {"style": features.new_zeros(count).long(), "physics": self._physics[count * [0]]}
+        return self._step(features, features, action, action, {"observation": {"goal": goal}}, held)
+
+
+def _not_computable(
+    terms: Mapping[str, Term], trial: Step, needs_gradient: bool = False
+) -> list[str]:
+    """List the terms that do not work on an imagined step."""
+
+    def works(term: Term) -> bool:
+        try:
+            value = term(trial)
+        except Exception:  # It has worked on a real step, so it needs something that is unknown.
+            return False
+        return len(value) == len(trial.features) and (value.requires_grad or not needs_gradient)
+
+    return [name for name, term in terms.items() if not works(term)]

@@ -1,0 +1,100 @@
+"""Trains the actor by back-propagating imagined returns, and the critic on the same returns."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from amp_isaac.learn.muon import Muon
+from amp_isaac.learn.parts import TrainingParts
+from amp_isaac.learn.rollout import Rollout
+from amp_isaac.learn.world_model.imagination import Imagined
+
+# The sloped style reward can be negative, and a fall must not pay. This is a share of its weight.
+_ALIVE_REWARD = 0.5
+_GUIDE_SCALE = 0.4  # puts `train.guide_weight` on the scale of a return
+_EXCESS_WEIGHT = 0.02
+_CRITIC_MINIBATCHES = 2
+
+
+def lambda_returns(
+    rewards: Tensor, survival: Tensor, next_values: Tensor, discount: float, decay: float
+) -> Tensor:
+    """Return the lambda-return of each step. All tensors are [steps, starts].
+
+    A step that fails earns nothing and has no future. `decay` is lambda.
+    """
+    certain = survival * (rewards + discount * (1 - decay) * next_values)
+    carried = survival * (discount * decay)
+    returns = [next_values[-1]]
+    for own, share in zip(reversed(certain.unbind()), reversed(carried.unbind())):
+        returns.append(own.addcmul(share, returns[-1]))
+    return torch.stack(returns[:0:-1])
+
+
+class PolicyUpdate:
+    """The losses of the actor and the critic on imagined steps, and their optimisers."""
+
+    def __init__(self, parts: TrainingParts) -> None:
+        self._parts = parts
+        train = parts.config.train
+        self.actor_optimizer = Muon.of(parts.actor, train.actor_learning_rate, parts.dtype)
+        self.critic_optimizer = Muon.of(parts.critic, train.critic_learning_rate, parts.dtype)
+
+    def train_on(
+        self, imagined: Imagined, progress: float, learning_rate: float, trust: float
+    ) -> dict[str, Tensor]:
+        """Take one step for the actor and some for the critic, and return figures to log.
+
+        Args:
+            trust: The weight of the return in the actor's loss. With 0, only the guide acts.
+        """
+        parts, rollout, survival = self._parts, imagined.rollout, imagined.survival
+        config, steps = parts.config, rollout.steps
+        rewards = parts.rewards(steps, sloped=True)["total"]
+        alive = _ALIVE_REWARD * (config.style_weight or config.task_weight)
+        values = parts.critic.value(steps.observation, steps.privileged)[..., 0]
+        returns = lambda_returns(
+            rewards + alive, survival, values, config.train.discount, config.train.gae_lambda
+        )
+        reached = torch.cat([torch.ones_like(survival[:1]), survival[:-1].detach().cumprod(0)])
+        penalties = _EXCESS_WEIGHT * self._excess(imagined) + self._cloning(rollout, progress)
+        loss = (penalties * reached).mean() - trust * returns[0].mean() / len(returns)
+        self.actor_optimizer.param_groups[0]["lr"] = learning_rate
+        self.actor_optimizer.descend(loss)
+        return {
+            "imagined_reward": (rewards.detach() * reached).sum() / reached.sum(),
+            "imagined_survival": reached[-1].mean(),
+            "critic_loss": self._fit_critic(rollout, returns.detach(), reached),
+        }
+
+    def _excess(self, imagined: Imagined) -> Tensor:
+        """Return how far actions are past the torque limit and the bounds, squared: in rad².
+
+        Out there an action has no effect, so no gradient would bring it back.
+        """
+        character, mean = self._parts.reference.character, imagined.rollout.mean_action
+        reach = character.torque_limit / character.stiffness
+        past_limit = (imagined.torque_share.abs() - 1).relu() * reach
+        past_bounds = mean - self._parts.actor.bounded(mean).detach()
+        return (past_limit.square() + past_bounds.square()).sum(-1)
+
+    def _cloning(self, rollout: Rollout, progress: float) -> Tensor | float:
+        with torch.no_grad():
+            cloning = self._parts.aids.cloning(rollout.steps, progress)
+        return _GUIDE_SCALE * cloning.loss(rollout.mean_action) if cloning else 0.0
+
+    def _fit_critic(self, rollout: Rollout, returns: Tensor, weights: Tensor) -> Tensor:
+        critic = self._parts.critic
+        critic.value_normalizer.update(returns[..., None])
+        targets = critic.value_normalizer(returns[..., None])
+        columns = (
+            rollout.observation.detach(),
+            rollout.privileged.detach(),
+            targets,
+            weights[..., None],
+        )
+        for *inputs, target, weight in zip(*(x.chunk(_CRITIC_MINIBATCHES, 1) for x in columns)):
+            loss: Tensor = ((critic(*inputs) - target).square() * weight).mean()
+            self.critic_optimizer.descend(loss)
+        return loss.detach()

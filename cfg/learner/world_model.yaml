@@ -1,0 +1,23 @@
+# What `learner=world_model` changes, where neither you nor a recipe gave a value.
+tuned_for_hz: 30
+num_envs: 64
+max_iterations: 1200 # unless max_samples is given
+train:
+  horizon: 4
+  minibatches: 1
+  actor_learning_rate: 0.011
+  critic_learning_rate: 0.008
+  averaged_iterations: 10
+  action_noise: [0.12, 0.06]
+  guide_until: 0.5
+  guide_kept: 0.1
+  early_termination_until: 1
+  retry_chance: 0.5
+  coarse_physics_until: 0 # Physics is the smaller part of its time.
+  eval_every: 300
+  save_every: 200
+  prior:
+    steps: 1
+    learning_rate: 0.001
+    gradient_penalty: [100, 100] # A weaker one leaves the discriminator with no slope to follow.
+    replay_size: 25600
