@@ -43,7 +43,8 @@ def main() -> None:
     }
     results: dict[str, list[tuple[float, float, bool]]] = {name: [] for name in ("ours", *peers)}
     for seed in options.seeds:
-        races = {"ours": Race(SKILLS["walk"], {"seed": seed}).run_ours()}
+        one_rate = {"seed": seed, "train.coarse_physics_until": 0}  # as the peers have
+        races = {"ours": Race(SKILLS["walk"], one_rate).run_ours()}
         own = races["ours"].seconds
         for name, (tuned, cap) in peers.items():
             races[name] = race_peer(seed, tuned, cap * own)

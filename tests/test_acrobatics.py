@@ -64,9 +64,12 @@ def test_initial_weights_bring_the_damping_that_they_were_trained_with(typed, fa
 
 def test_bench_times_what_training_would_run(cli, flip, monkeypatch):
     monkeypatch.setattr(
-        "amp_isaac.run.bench.bench", lambda experiment: {"envs": experiment.config.num_envs}
+        "amp_isaac.run.bench.bench", lambda experiment: {"hz": experiment.config.engine.physics_hz}
     )
-    assert cli("bench", *flip).out.split() == ["envs", str(experiment_of(*flip).config.num_envs)]
+    assert cli("bench", *flip).out.split() == [
+        "hz",
+        str(experiment_of(*flip).config.engine.physics_hz),
+    ]
     assert cli("bench", *flip).out != cli("bench").out
 
 

@@ -20,6 +20,7 @@ from amp_isaac.schedule import Schedule
 
 FOLLOW = "train.follow_weight=[0.8,0.2]"
 ALL = {"guide", "clip_following", "straying", "early_termination", "retried_starts", "curriculum"}
+ALL |= {"coarse_physics"}
 
 
 def aids_of(humanoid, *overrides):
@@ -38,6 +39,7 @@ def aids_of(humanoid, *overrides):
         (["train.follow_weight=null"], {"clip_following", "straying"}),
         (["train.retry_chance=0"], {"retried_starts"}),
         (["train.ease_until=0"], {"curriculum"}),
+        (["train.coarse_physics_until=0"], {"coarse_physics"}),
         (["train.guide_weight=0"], {"guide", "early_termination"}),
         (["style_weight=0"], {"guide", "early_termination", "clip_following", "straying"}),
     ],

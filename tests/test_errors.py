@@ -121,7 +121,7 @@ def test_a_damaged_checkpoint(refusal, damage):
     ("changes", "message"),
     [
         ({"format": "other"}, "not an amp_isaac checkpoint"),
-        ({"version": 3}, "format version is 3"),
+        ({"version": 4}, "format version is 4"),
         ({"clips": [{}]}, "damaged"),
         ({"actor": {"weight": torch.tensor(torch.nan)}}, "not finite"),
         ({"actor": {}}, "damaged"),

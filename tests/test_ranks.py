@@ -124,8 +124,8 @@ def test_each_rank_takes_its_own_gpu_and_ranks_on_cpus_share_the_default(monkeyp
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("amp_isaac.run.machine.checked_device", lambda _, name: torch.device(name))
     config = experiment_of("multi_gpu=True", "engine=mujoco", "rl_device=cuda:0").config
-    assert (config.rl_device, config.num_envs) == ("cuda:1", 512)
-    assert config.max_samples == 300 * 1024 * 8
+    assert (config.rl_device, config.num_envs) == ("cuda:1", 256)
+    assert config.max_samples == 1_800_000
 
 
 @needs_mocap

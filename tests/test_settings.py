@@ -159,11 +159,11 @@ def test_a_subclass_keeps_the_defaults_of_its_task_and_of_a_recipe(monkeypatch):
 def test_defaults_that_are_times_keep_their_meaning_at_another_rate():
     config = experiment_of("control_hz=60").config
     train = config.train
-    assert (train.horizon, train.prior.window, config.engine.physics_hz) == (16, 3, 60)
-    assert config.num_envs * train.horizon == 1024 * 8
+    assert (train.horizon, train.prior.window, config.engine.physics_hz) == (16, 3, 120)
+    assert config.num_envs * train.horizon == 512 * 8
     assert (train.discount**2, train.gae_lambda**2) == pytest.approx((0.97, 0.95))
     typed = experiment_of("control_hz=50", "train.discount=0.97", "train.horizon=8").config
-    assert (typed.train.discount, typed.train.horizon, typed.engine.physics_hz) == (0.97, 8, 100)
+    assert (typed.train.discount, typed.train.horizon, typed.engine.physics_hz) == (0.97, 8, 150)
     recipe = experiment_of("recipe=quadruped_velocity", "control_hz=50").config
     assert recipe.train.discount**50 == pytest.approx(0.98**30)
     assert (recipe.train.prior.window, recipe.engine.physics_hz) == (6, 150)

@@ -1,13 +1,15 @@
 """PD targets have bounds, which are the same in training, in `load_policy` and in an export."""
 
 import json
+from pathlib import Path
 
 import onnxruntime
 import torch
-from helpers import collected, make_env, make_parts
+from helpers import ROOT, collected, make_env, make_parts
 from torch.testing import assert_close
 
 import amp_isaac
+from amp_isaac.character.model import load_character
 from amp_isaac.run.checkpoint import load_checkpoint
 
 TINY = {"num_envs": 2, "num_threads": 1, "max_iterations": 1}
@@ -49,3 +51,13 @@ def test_an_older_policy_has_none_and_a_run_from_its_weights_has_its_own(humanoi
     assert exported("humanoid_walk")[1] == 28 * [[None, None]]
     run = amp_isaac.train({**TINY, "initial_weights": "humanoid_walk"})
     assert_close(load_checkpoint(run.last).actor["target_bounds"], humanoid.target_bounds())
+
+
+def test_a_resume_with_an_edited_character_takes_its_bounds(few_episodes):
+    for suffix in ("xml", "yaml"):
+        text = (ROOT / f"assets/characters/humanoid.{suffix}").read_text()
+        Path(f"humanoid.{suffix}").write_text(text.replace('range="-5 160"', 'range="-5 120"'))
+    resume = {"checkpoint": amp_isaac.train(TINY).last, "character": "humanoid.yaml"}
+    saved = load_checkpoint(amp_isaac.train({**TINY, **resume, "max_iterations": 2}).last)
+    for weights in (saved.actor, saved.training.actor):
+        assert_close(weights["target_bounds"], load_character("humanoid.yaml").target_bounds())

@@ -66,9 +66,9 @@ def test_joint_limits_by_hand(step):
 
 
 def test_torque_and_energy_by_hand(step):
-    step.state.joint_torque[0, :, 3] = torch.tensor([10.0, -30.0])
+    step.state.joint_torque[0, :, 3] = torch.tensor([10.0, -40.0, 10.0])
     step.joint_pos[0, 3] -= 0.04  # at 2 rad/s
-    assert rewards.torque(step).tolist() == [500, 0, 0, 0]
+    assert rewards.torque(step).tolist() == [600, 0, 0, 0]
     assert rewards.energy(step).tolist() == pytest.approx([40, 0, 0, 0])
 
 

@@ -14,13 +14,13 @@ from torch.testing import assert_close
 import amp_isaac
 from amp_isaac.character.importer.stability import mass_matrix
 from amp_isaac.character.model import Character, compile_model, load_character
+from amp_isaac.config.reading import read_request
 from amp_isaac.config.schema import Randomisation
 from amp_isaac.engines import engine_class
 from amp_isaac.engines.base import EngineSettings
 from amp_isaac.engines.contract.rig import at_rest
 from amp_isaac.evaluation import metrics
 from amp_isaac.run.checkpoint import load_checkpoint
-from amp_isaac.config.reading import read_request
 from amp_isaac.run.experiment import playing_experiment
 from amp_isaac.run.trainer import make_trainer
 from amp_isaac.world.randomisation import variation
@@ -177,6 +177,12 @@ def test_a_resume_across_the_change_of_rate_is_exact(cli, few_episodes):
 def test_a_rate_given_to_a_resume_ends_the_coarse_steps(cli, few_episodes):
     cli(*SMALL, "experiment=run")
     rates = rates_in_training("checkpoint=runs/run/nn/last.pth", "engine.physics_hz=240")
+    assert rates == (4 * [240], 240)
+
+
+def test_the_default_preset_does_not_make_a_resumed_run_coarse(cli, few_episodes):
+    cli(*SMALL, "experiment=run", "engine.physics_hz=240")
+    rates = rates_in_training("checkpoint=runs/run/nn/last.pth", "train=default")
     assert rates == (4 * [240], 240)
 
 

@@ -38,7 +38,10 @@ def test_a_run_can_be_followed(cli):
     assert (run / "videos/0000000128.mp4").stat().st_size > 1000
 
     config = yaml.safe_load((run / "config.yaml").read_text())
-    assert (config["engine"], config["style_weight"]) == ({"name": "mujoco", "physics_hz": 60}, 0.5)
+    assert (config["engine"], config["style_weight"]) == (
+        {"name": "mujoco", "physics_hz": 120, "integrator": "euler"},
+        0.5,
+    )
     first, last = rows(run)
     assert (first["samples"], last["samples"]) == (64, 128)
     assert last["reward/total"] == pytest.approx(

@@ -53,6 +53,9 @@ def test_state_shares_the_simulators_memory(humanoid):
 
 def test_it_matches_the_cpu_engine(humanoid):
     targets, results = 0.2 * torch.randn(10, 4, 28), []
+    # The legs stay apart, as the engines find other contact points between two boxes.
+    for side, outward in (("left", 0.2), ("right", -0.2)):
+        targets[..., humanoid.joint_names.index(f"{side}_hip_x")] += outward
     for name in ("mujoco", "mujoco_warp"):
         engine = make_engine(humanoid, name)
         device = engine.settings.device

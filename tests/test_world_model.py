@@ -209,3 +209,13 @@ def test_its_defaults_give_way_to_the_users():
     assert (given.num_envs, given.max_iterations, given.max_samples) == (8, None, 1000)
     faster = experiment_of("learner=world_model", "control_hz=60").config.train
     assert faster.world_model.imagined_steps == 2 * default.train.world_model.imagined_steps
+
+
+def test_a_resume_with_other_terms_fits_a_new_model_and_keeps_the_actor(cli, few_episodes):
+    cli(*SMALL, *LEARNER, "rewards.energy=-1e-5")
+    last = Path("runs/walk/nn/last.pth")
+    before = load_checkpoint(last).training.actor["layers.0.weight"]
+    changed = ["rewards.energy=null", "rewards.torque=-1e-5", "max_iterations=3", "num_threads=1"]
+    printed = cli("train", "--headless", f"checkpoint={last}", *changed).err
+    assert "The world model starts afresh" in printed
+    assert torch.equal(load_checkpoint(last).training.actor["layers.0.weight"], before)

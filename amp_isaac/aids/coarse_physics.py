@@ -20,7 +20,7 @@ class CoarsePhysics(EpisodeAid):
     def __init__(self, env: Environment, physics_hz: int, until: float) -> None:
         self._env = env
         self._final_hz = env.engine.settings.physics_hz
-        self._coarse_hz = min(self._final_hz, round_up(physics_hz, env.control_hz))
+        self._coarse_hz = round_up(physics_hz, env.control_hz)
         self._until = until
 
     def set_progress(self, progress: float) -> None:

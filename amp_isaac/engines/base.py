@@ -131,4 +131,4 @@ class Engine(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Release the simulator. The engine cannot be used afterwards."""
+        """Release the simulator. The engine cannot be used afterwards, except to close it again."""

@@ -12,7 +12,7 @@ from amp_isaac import rotations
 from amp_isaac.character.batch_poses import BatchPoses
 from amp_isaac.engines.base import Engine, EngineSettings
 from amp_isaac.state import Coordinates, State
-from amp_isaac.world.drives import Drives
+from amp_isaac.world.drives import CATCH_UP, Drives
 from amp_isaac.world.mujoco_model import physics_model, varied_fields
 from amp_isaac.world.props import ROTATION, SPIN
 from amp_isaac.world.scene import Scene
@@ -68,8 +68,10 @@ class MujocoEngine(Engine):
             drift = drives.yielding * (speed - before)
             np.multiply(drives.stiffness, pull - drift, out=torque[:, substep])
             if drives.anticipation:
-                below = drives.reach - np.minimum(drift, 0)
-                above = drives.reach + np.maximum(drift, 0)
+                below, above = (
+                    np.maximum(drives.reach + np.minimum(x, CATCH_UP * x), 0)
+                    for x in (-drift, drift)
+                )
         self._read_poses()
         self.state.ground_force.numpy()[:] = self._forces[:, 2::3]
         self.state.broken.numpy()[:] = self._batch.warning[..., 1].any(-1)
@@ -110,7 +112,7 @@ class MujocoEngine(Engine):
         self._read_poses()
 
     def close(self) -> None:
-        del self._batch
+        vars(self).pop("_batch", None)
 
     def _read_poses(self, ids: np.ndarray | slice = _ALL) -> None:
         """Update the coordinates, body poses and props in `state`, for the worlds `ids`."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from amp_isaac.engines.base import Engine, EngineSettings
 from amp_isaac.errors import EngineError
 from amp_isaac.state import Coordinates, State
-from amp_isaac.world.drives import Drives
+from amp_isaac.world.drives import CATCH_UP, Drives
 from amp_isaac.world.mujoco_model import physics_model, varied_fields
 from amp_isaac.world.scene import Scene
 
@@ -52,8 +52,8 @@ def _clip_targets(
     speed = qvel[world, 6 + joint]
     neutral = qpos[world, 7 + joint] + lag[joint] * speed
     centre, expected = neutral + anticipation * coast * speed, anticipation * drift[world, joint]
-    low = centre - reach[world, joint] + wp.min(expected, 0.0)
-    high = centre + reach[world, joint] + wp.max(expected, 0.0)
+    low = centre - wp.max(reach[world, joint] - wp.max(expected, CATCH_UP * expected), 0.0)
+    high = centre + wp.max(reach[world, joint] + wp.min(expected, CATCH_UP * expected), 0.0)
     clipped = wp.clamp(targets[world, joint], low, high)
     ctrl[world, joint] = clipped
     pull[world, joint] = clipped - neutral - coast * speed
@@ -257,7 +257,8 @@ class WarpEngine(Engine):
 
     def close(self) -> None:
         wp.synchronize_device(str(self.settings.device))
-        del self._step_graph, self._reset_graph, self._bare_graph, self._data
+        for name in ("_step_graph", "_reset_graph", "_bare_graph", "_data"):
+            vars(self).pop(name, None)
 
     def _replay(self, graph: Any) -> None:
         """Launch a captured graph on torch's current stream."""

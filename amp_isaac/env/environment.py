@@ -151,9 +151,10 @@ class Environment(Saved):
         """Go on from the present state at this rate. If it is another, `engine` is replaced."""
         old = self.engine
         if physics_hz != old.settings.physics_hz:
+            snapshot = old.snapshot()
+            old.close()  # first, as a GPU may not have room for two
             self.engine = type(old)(old.scene, replace(old.settings, physics_hz=physics_hz))
-            self.engine.restore(old.snapshot())
-            old.close()
+            self.engine.restore(snapshot)
 
     def remove_time_limit(self) -> None:
         self.episode_steps = sys.maxsize

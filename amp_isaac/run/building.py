@@ -93,7 +93,8 @@ def training_environments(
     counts = (config.num_envs, metrics.EPISODES)
     reference = make_reference(experiment, config.sim_device)
     with ExitStack() as stack:
-        if engine_class(config.engine.name).one_per_process:
+        is_shared = engine_class(config.engine.name).one_per_process
+        if is_shared:
             whole = stack.enter_context(closing(_make_engine(experiment, max(counts), watched)))
             engines: list[Engine] = [FirstWorlds(whole, count) for count in counts]
         else:
@@ -102,7 +103,10 @@ def training_environments(
         evaluation = Environment(engines[1], reference, config, seconds, SEED)
         seconds = config.train.episode_seconds
         training = Environment(engines[0], reference, config, seconds, seed, training=True)
-        yield stack.enter_context(closing(training)), stack.enter_context(closing(evaluation))
+        if not is_shared:  # An environment may replace its engine, so it does the closing.
+            stack.callback(training.close)
+            stack.callback(evaluation.close)
+        yield training, evaluation
 
 
 def stored_actor(experiment: Experiment, env: Environment) -> Actor:

@@ -87,8 +87,8 @@ class Checkpoint:
 
     def has_finite_weights(self) -> bool:
         """A target bound may be infinite, as a joint may have no limits."""
-        weights = {**self.actor, "target_bounds": self.actor["target_bounds"].clamp(-1, 1)}
-        return all(x.isfinite().all() for x in (*weights.values(), *self.critic.values()))
+        actor = [x.clamp(-1, 1) if k == "target_bounds" else x for k, x in self.actor.items()]
+        return all(x.isfinite().all() for x in (*actor, *self.critic.values()))
 
     def save(self, path: Path) -> None:
         if not self.has_finite_weights():

@@ -15,6 +15,7 @@ from amp_isaac.character.model import Character, load_character
 from amp_isaac.config.layers import Layer, as_layer, merge, section, without_automatic
 from amp_isaac.config.reading import Request, read_file
 from amp_isaac.config.schema import DEFAULT_CONTROL_HZ, Config
+from amp_isaac.config.values import round_up
 from amp_isaac.engines import engine_class, engine_names
 from amp_isaac.errors import require
 from amp_isaac.mocap.load import load_clips
@@ -119,7 +120,8 @@ def check_request(request: Request) -> None:
         require(chosen["engine.name"] in engine_names(), "engine", chosen["engine.name"], choices)
     character = load_character(chosen.get("character", Config().character))
     weights = _weights_layer(_initial_weights(chosen))
-    merge(_character_layer(character), weights, request.recipe, request.user)
+    of_learner = _learner_layer({**as_layer(Config()), **chosen})
+    merge(of_learner, _character_layer(character), weights, request.recipe, request.user)
 
 
 def _assemble(
@@ -281,6 +283,8 @@ def _completed(config: Config, world_size: int) -> Config:
         iteration = world_size * config.num_envs * config.train.horizon
         max_samples = max(_LEAST_DEFAULT_SAMPLES, _DEFAULT_ITERATIONS * iteration)
     train = config.train
-    if engine_class(config.engine.name).one_per_process:  # Another rate needs another simulator.
+    is_coarser = round_up(train.coarse_physics_hz, config.control_hz) < config.engine.physics_hz
+    # Another rate needs another simulator.
+    if engine_class(config.engine.name).one_per_process or not is_coarser:
         train = replace(train, coarse_physics_until=0.0)
     return replace(config, task=task_settings(config.task), max_samples=max_samples, train=train)

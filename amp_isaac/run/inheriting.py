@@ -15,6 +15,7 @@ from amp_isaac.errors import CheckpointError, require
 from amp_isaac.run.folder import RunFolder
 
 FIXED_KEYS = ("acrobatic", "control_hz", "learner")  # for the whole of a run
+_COARSE_KEY = "train.coarse_physics_until"  # A run never goes back to coarser physics unasked.
 _BUDGET_KEYS = ("max_samples", "max_iterations")
 
 
@@ -28,7 +29,7 @@ def for_resuming(stored: Layer, request: Request, source: Path) -> Layer:
         kept.update(dict.fromkeys(_BUDGET_KEYS))
     if chosen.get("train") == "default":  # It undoes the other presets.
         for name in files.bundled(files.CONFIGS / "train", ".yaml"):
-            kept = _without(kept, *read_preset("train", name))
+            kept = _without(kept, *set(read_preset("train", name)) - {_COARSE_KEY})
     if RunFolder.holding(source) is None:  # It may be a stranger's, and so may its wandb account.
         kept = _without(kept, *(key for key in kept if key.startswith("wandb_")))
     return kept

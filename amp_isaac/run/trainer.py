@@ -150,12 +150,16 @@ class Trainer:
                 f"{stored.path} holds no training state. To play it, add test=True. To start a "
                 "new run from it, give it as initial_weights="
             )
-        self.parts.average.go_on_from(building.stored_actor(self.experiment, self.env))
+        policy, weights = building.stored_actor(self.experiment, self.env), state.actor
+        if checkpoint.character != self.experiment.character.source:
+            policy.target_bounds.copy_(self.parts.actor.target_bounds)
+            weights = {**weights, "target_bounds": policy.target_bounds}
+        self.parts.average.go_on_from(policy)
         self.iteration = state.iteration
         self.samples = checkpoint.samples
         self.progress = state.progress
         try:
-            self.parts.actor.load_state_dict(state.actor)
+            self.parts.actor.load_state_dict(weights)
             self.parts.critic.load_state_dict(checkpoint.critic)
             self.learner.load_state_dict({**state.learner, **self._given_again(checkpoint)})
             for index, member in enumerate(self.parts.priors):

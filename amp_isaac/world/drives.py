@@ -24,6 +24,9 @@ from amp_isaac.world.scene import Scene
 # `discrete` is MuJoCo's backward Euler. Those of `euler` are stable with any gains and inertia, as
 # c > 1/2 and b > 1/4 + a/2, and are close to these bounds, where the error is smallest.
 _SHARES = {"euler": (0.2, 0.4, 0.6), "discrete": (1.0, 1.0, 1.0)}
+# Where the drift has added to a drive's torque, all of it is allowed for in the next step. Where it
+# has taken torque away, only this share is. With more, impacts often take a drive past its limit.
+CATCH_UP = 0.3
 
 
 @dataclass(frozen=True)

@@ -50,12 +50,13 @@ def each_joint_goes_to_its_own_target(rig: Rig) -> None:
 
 
 def joint_speeds_and_torques_keep_their_order(rig: Rig) -> None:
-    """Throw the waist, which has the heaviest load, one way, and then drive it the other."""
-    start, waist = at_rest(rig.character, WORLDS, 20), rig.character.joint_names.index("waist_y")
-    start.joint_vel[:, waist] = 5
+    """Throw the neck, which no other joint has to follow, and then drive the waist."""
+    neck, waist = map(rig.character.joint_names.index, ("neck_y", "waist_y"))
+    start = at_rest(rig.character, WORLDS, 20)
+    start.joint_vel[:, neck] = 5
     rig.put(start)
     thrown = rig.step(rig.rest)
-    expect(thrown.coordinates.joint_pos.argmax(-1) == waist, "the thrown joint moves most")
+    expect(thrown.coordinates.joint_pos.argmax(-1) == neck, "the thrown joint moves most")
     rig.put(at_rest(rig.character, WORLDS, 20))
     driven = rig.step(rig.rest - 0.3 * (torch.arange(rig.rest.shape[1]) == waist))
     expect(driven.joint_torque[:, 0].argmin(-1) == waist, "the driven joint has the most torque")

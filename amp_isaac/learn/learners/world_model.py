@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ from amp_isaac.nested import map_tensors
 from amp_isaac.optimizer_state import load_moments, moments
 from amp_isaac.schedule import Schedule
 
+_log = logging.getLogger(__name__)
 _WARM_UP = 15  # iterations before the model is good enough for the actor to learn from
 _KEPT_ITERATIONS = 100  # of real steps, for fitting the model
 _START_ITERATIONS = 25  # the latest, in which imagined steps start
@@ -54,7 +56,8 @@ class WorldModel:
         self._experience = Experience(_KEPT_ITERATIONS * train.horizon)
         self._generator = torch.Generator(parts.device)
         self._side_by_side = SideBySide()
-        self._iterations = 0
+        self._iterations = 0  # of the model
+        self._is_trained = bool(parts.config.initial_weights)  # The actor was, before the model.
 
     def iterate(self, progress: float) -> dict[str, float]:
         parts, collector, noise = self._parts, self._parts.collector, self._noise(progress)
@@ -97,8 +100,8 @@ class WorldModel:
         start = self._experience.starts(settings.starts, _START_ITERATIONS * len(rollout.action))
         length = settings.imagined_steps if is_warm else 2
         imagined = self._imagination.imagine(self._frozen_model, start, length, rollout.noise)
-        # Alone, the guide would undo the balance that initial weights have.
-        rate = self._learning_rate(progress) if is_warm or not parts.config.initial_weights else 0
+        # Alone, the guide would undo the balance that a trained actor has.
+        rate = self._learning_rate(progress) if is_warm or not self._is_trained else 0
         losses = self._update.train_on(imagined, progress, rate, trust=float(is_warm))
         with torch.no_grad():
             rewards = parts.rewards(rollout.steps)
@@ -113,14 +116,23 @@ class WorldModel:
     def state_dict(self) -> dict[str, Any]:
         return {
             "iterations": self._iterations,
+            "is_trained": self._is_trained,
             "model": self._model.state_dict(),
+            "meaning": torch.tensor(list(self._imagination.meaning.encode())),
             **{name: moments(optimizer) for name, optimizer in self._optimizers().items()},
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._iterations = int(state["iterations"])
-        self._model.load_state_dict(state["model"])
-        for name, optimizer in self._optimizers().items():
+        optimizers = self._optimizers()
+        if bytes(state["meaning"].tolist()).decode() == self._imagination.meaning:
+            self._iterations = int(state["iterations"])
+            self._is_trained = bool(state["is_trained"])
+            self._model.load_state_dict(state["model"])
+        else:
+            _log.info("The world model starts afresh, as it has other things to predict now.")
+            self._is_trained = True
+            del optimizers["model_optimizer"]
+        for name, optimizer in optimizers.items():
             load_moments(optimizer, state[name])
 
     def rank_state(self) -> dict[str, Any]:

@@ -39,6 +39,7 @@ class Imagination:
 
     Attributes:
         sizes: The widths that `Dynamics` needs.
+        meaning: Plain data that is equal for two runs if one model serves both.
     """
 
     def __init__(self, parts: TrainingParts) -> None:
@@ -67,6 +68,8 @@ class Imagination:
         conditions = len(self._varied) + self._is_delayed * parts.actor.joints
         state, rewards = sum(self._state_widths), len(self._learned_rewards)
         self.sizes = (self._state_widths[0], state, conditions, rewards)
+        learned_terms = [*self._learned_inputs.values(), self._learned_rewards]
+        self.meaning = repr((self.sizes, learned_terms, self._varied.tolist()))
 
     def record(self, rollout: Rollout) -> Record:
         """Return what the model learns from a real rollout, and what imagining starts from."""
@@ -163,9 +166,11 @@ class Imagination:
         computed = {k: f for k, f in self._parts.env.reward_terms.items() if k not in rewards}
         if computed:  # All steps go in one batch.
             features, learned = self._split(states.flatten(0, 1))
-            others = (x.flatten(0, 1) for x in (windows[:, :, -2], actions, previous_actions))
+            before, action, previous_action = (
+                x.flatten(0, 1) for x in (windows[:, :, -2], actions, previous_actions)
+            )
             held = {k: torch.cat(len(states) * [start[k]]) for k in ("style", "physics")}
-            step = self._step(features, *others, learned, held)
+            step = self._step(features, before, action, previous_action, learned, held)
             rewards.update({k: f(step).view(states.shape[:2]) for k, f in computed.items()})
         return rewards
 
