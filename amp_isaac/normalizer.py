@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import hardtanh
 
 from amp_isaac import ranks
 
@@ -44,7 +45,8 @@ class Normalizer(nn.Module):
         ranks.pool_(self.mean, self.variance)
 
     def forward(self, samples: Tensor) -> Tensor:
-        return (samples - self.mean).div_(self.deviation()).clamp_(-self._limit, self._limit)
+        scaled = (samples - self.mean).div_(self.deviation())
+        return hardtanh(scaled, -self._limit, self._limit)  # Its gradient is quicker than clamp's.
 
     def inverse(self, normalised: Tensor) -> Tensor:
         return normalised.clamp(-self._limit, self._limit) * self.deviation() + self.mean

@@ -88,7 +88,7 @@ def test_the_guide_draws_the_actor_to_its_targets(humanoid):
         parts = make_parts(make_env(humanoid), f"train.guide_weight={weight}", *settings)
         rollout = collected(parts)
         make_learner(parts).update_policy(rollout, 0)
-        targets, _ = parts.aids.guide.targets(rollout.steps, along_clip=False)
+        targets, _ = parts.aids.cloning(parts.aids.lead(rollout.steps, progress=0))
         return (parts.actor(rollout.observation) - targets).square().mean()
 
     assert gap(1e3) < 0.5 * gap(1e-9)

@@ -1,15 +1,20 @@
-"""The style reward alone teaches a motion. The humanoid's longer runs are in test_verify.py."""
+"""Each learner teaches a motion, and not with a part disabled. test_verify.py has longer runs."""
 
 import json
 import math
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import torch
+from helpers import experiment_of
 
 from amp_isaac.character.model import load_character
+from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.mocap.formats import native
 from amp_isaac.motion.clip import Clip
+from amp_isaac.run.building import make_environment
+from amp_isaac.run.trainer import make_trainer
 
 MODEL = """
 <mujoco>
@@ -70,3 +75,25 @@ def test_a_metronome_learns_to_swing_like_its_clip(pose_error):
 
 def test_it_does_not_when_the_discriminator_cannot_learn(pose_error):
     assert pose_error("train.prior.learning_rate=1e-30") > 2 * THRESHOLD
+
+
+UPRIGHT = 0.7  # The guide alone reaches about 0.4.
+
+
+def upright_share(*changes):
+    """Train the humanoid's walk through a world model, and return how much of 5 s it stays up."""
+    settings = ["learner=world_model", "max_iterations=220", "num_threads=1", "seed=0"]
+    experiment = experiment_of(*settings, *changes)
+    with make_trainer(experiment) as trainer:
+        while trainer.iterations_left():
+            trainer.iterate()
+        with closing(make_environment(experiment, 16, seconds=5)) as env:
+            return float(run_episodes(env, trainer.learner.policy()).upright_share.mean())
+
+
+def test_the_humanoid_learns_its_balance_through_a_world_model():
+    assert upright_share() > UPRIGHT
+
+
+def test_it_does_not_when_the_world_model_cannot_learn():
+    assert upright_share("train.world_model.learning_rate=1e-30") < UPRIGHT

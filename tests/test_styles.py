@@ -39,7 +39,7 @@ def two_styles(humanoid):
 def guided(parts, windows, styles):
     """The guide's targets and their weights, for one step of each environment."""
     steps = replace(collected(parts).steps, window=windows, style=styles)
-    targets, weights = parts.aids.guide.targets(steps, along_clip=False)
+    targets, weights = parts.aids.cloning(parts.aids.lead(steps, progress=0))
     return targets[0], weights[0]
 
 

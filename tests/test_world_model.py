@@ -68,6 +68,7 @@ def counting(capacity, steps, restart=(), broken=(), failed=()):
         value += 100 * (step in restart)
         window = torch.tensor([value, value + 1]).view(1, 1, 2, 1)
         record = {"window": window, "failed": torch.tensor([[step in failed]])}
+        record.update(dict.fromkeys(["state", "action", "conditions", "rewards"], window[:, :, -1]))
         experience.store(record, torch.tensor([[step not in broken]]))
         value += 1
     return experience
@@ -77,8 +78,7 @@ def counting(capacity, steps, restart=(), broken=(), failed=()):
 def test_a_sequence_never_spans_a_restart_a_broken_step_or_the_rings_seam(steps):
     experience = counting(12, steps, restart=[6], broken=[8])
     drawn = experience.sequences(500, 2, torch.Generator())
-    values = torch.stack([record["window"][:, -1, 0] for record in drawn], -1)
-    used = torch.stack([record["continues"] for record in drawn[1:]], -1)
+    values, used = drawn["state"][..., 0].T, drawn["continues"][1:].T
     assert used[:, 0].all() and not used[:, 1].all()
     assert (values.diff()[used] == 1).all()
     assert 109 not in values[:, 0] and 109 not in values[:, 1:][used]

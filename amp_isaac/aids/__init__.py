@@ -12,7 +12,7 @@ from amp_isaac.aids.coarse_physics import CoarsePhysics
 from amp_isaac.aids.curriculum import TaskCurriculum
 from amp_isaac.aids.early_termination import EarlyTermination
 from amp_isaac.aids.following import ClipFollowing
-from amp_isaac.aids.guide import Cloning, Guide
+from amp_isaac.aids.guide import Cloning, Guide, Lead
 from amp_isaac.aids.retry import RetriedStarts
 from amp_isaac.amp.priors import Priors
 from amp_isaac.config.schema import Config
@@ -39,14 +39,16 @@ class Aids:
     def guide_weight(self, progress: float) -> float:
         return self.guide.weight(progress) if self.guide else 0.0
 
-    def cloning(self, steps: Transition, progress: float) -> Cloning | None:
-        """Return the guide's loss for the actions that led to these steps, while it has one."""
-        weight = self.guide_weight(progress)
-        if not (self.guide and weight):
+    def lead(self, steps: Transition, progress: float) -> Lead | None:
+        """Return where the guide would have led these steps, while it has any weight."""
+        if not (self.guide and self.guide.weight(progress)):
             return None
         along_clip = self.following is not None and self.following.is_strict
-        targets, has_target = self.guide.targets(steps, along_clip)
-        return Cloning(targets, weight * has_target)
+        return self.guide.lead(steps, progress, along_clip)
+
+    def cloning(self, lead: Lead | None) -> Cloning | None:
+        """Return the guide's loss for the actions of the steps that have this lead."""
+        return self.guide.cloning(lead) if self.guide and lead else None
 
 
 def make_aids(config: Config, env: Environment, priors: Priors, reference: Reference) -> Aids:

@@ -62,7 +62,7 @@ class Follower:
         self._later = torch.stack([reference.library.later(pace) for pace in _PACES], -1)
         # A slow pace earns less, or standing still would pass for following.
         self._credit = (self._later.new_tensor(_PACES) / ROWS_PER_STEP).clamp(max=1).sqrt()
-        self._error_weights = _error_weights(reference)
+        self._error_weights = error_weights(reference)
 
     def follow(self, row: Tensor, features: Tensor) -> Followed:
         """Go on from rows of the library [envs], given the features [envs, any] after a step."""
@@ -124,7 +124,7 @@ class ClipFollowing(EpisodeAid):
         return style_reward.lerp(recorded[REWARD], self.weight * recorded[ACTIVE])
 
 
-def _error_weights(reference: Reference) -> Tensor:
+def error_weights(reference: Reference) -> Tensor:
     """Return [4, features]: for the root's pose, hands and feet, the root's motion, and joints."""
     character, size = reference.character, reference.features[:, ROOT_HEIGHT].mean()
     weights = reference.features.new_zeros(4, reference.features.shape[-1])

@@ -14,9 +14,10 @@ from torch import Tensor
 
 from amp_isaac.aids import following
 from amp_isaac.amp.priors import Priors
+from amp_isaac.character.loads import firmness
 from amp_isaac.character.model import Character
 from amp_isaac.env.environment import Transition
-from amp_isaac.env.features import joint_features
+from amp_isaac.env.features import columns_of, joint_features
 from amp_isaac.env.reference import Reference
 from amp_isaac.schedule import Schedule
 
@@ -32,6 +33,13 @@ class Cloning(NamedTuple):
     def loss(self, mean_action: Tensor) -> Tensor:
         """Return the weighted squared error [...], summed over joints."""
         return (self.weights * (mean_action - self.targets).square()).sum(-1)
+
+
+class Lead(NamedTuple):
+    """Where the clips would have led in each step. Both tensors are [steps, envs, features]."""
+
+    features: Tensor
+    weights: Tensor  # the guide's present weight, or 0 for a feature that no clip speaks for
 
 
 class Guide:
@@ -51,40 +59,46 @@ class Guide:
         self._priors = priors
         self._fading = fading
         self._least_weight = least_weight
-        shape = len(reference.groups), len(reference.character.joint_names)
-        self._joints_of_group = reference.features.new_zeros(shape)
-        for joints, group in zip(self._joints_of_group, reference.groups):
-            joints[group.joints] = 1
+        self._firmness = firmness(reference.character)
+        shape = len(reference.groups), reference.features.shape[1]
+        self._columns_of_group = reference.features.new_zeros(shape)
+        for columns, group in zip(self._columns_of_group, reference.groups):
+            columns[columns_of(reference.character, group.joints, group.has_root)] = 1
 
     def weight(self, progress: float) -> float:
         return max(self._fading(progress), self._least_weight)
 
-    def targets(self, steps: Transition, along_clip: bool) -> tuple[Tensor, Tensor]:
-        """Find the target action for each step of a rollout.
+    @torch.no_grad()
+    def lead(self, steps: Transition, progress: float, along_clip: bool) -> Lead:
+        """Find the state of a clip that each step of a rollout should have led to.
 
         Args:
             steps: Transitions, as [steps, envs, ...].
             along_clip: Lead an episode that follows its clip to the frame that it has got to, in
                 place of the nearest one.
-
-        Returns:
-            The PD targets [steps, envs, joints], and as many weights: 1 where there is a target.
         """
-        character, acted_on = self._reference.character, steps.window[:, :, -2]
-        targets = acted_on.new_zeros(*acted_on.shape[:2], len(character.joint_names))
-        has_target = torch.zeros_like(targets)
-        for index, (member, joints) in enumerate(zip(self._priors, self._joints_of_group)):
+        acted_on = steps.window[:, :, -2]
+        features, is_led = acted_on.new_zeros(2, *acted_on.shape)
+        for index, (member, columns) in enumerate(zip(self._priors, self._columns_of_group)):
             candidates = self._reference.sample_windows(_CANDIDATES, index)
             states = (acted_on.flatten(0, 1), candidates[:, -2])
             rows = nearest(*(member.prior.normalized(member.select(x)) for x in states))
-            own = (steps.style == member.style)[..., None] * joints
-            leading = pd_targets(character, candidates[:, -1]).index_select(0, rows)
-            targets.addcmul_(own, leading.view_as(targets))
-            has_target += own
+            own = (steps.style == member.style)[..., None] * columns
+            features.addcmul_(own, candidates[:, -1].index_select(0, rows).view_as(features))
+            is_led += own
         if along_clip:
-            followed = pd_targets(character, self._reference.features_at(steps.aids[following.ROW]))
-            targets = torch.where(steps.aids[following.ACTIVE][..., None], followed, targets)
-        return targets, has_target
+            followed = self._reference.features_at(steps.aids[following.ROW])
+            features = torch.where(steps.aids[following.ACTIVE][..., None], followed, features)
+        return Lead(features, self.weight(progress) * is_led)
+
+    def cloning(self, lead: Lead) -> Cloning:
+        """Return the loss toward the PD targets that go with a lead.
+
+        They leave out the load on a joint, under which a soft drive sags. It is guided less.
+        """
+        weights, _ = joint_features(lead.weights, len(self._firmness))
+        targets = pd_targets(self._reference.character, lead.features)
+        return Cloning(targets, weights * self._firmness)
 
 
 def nearest(states: Tensor, candidates: Tensor) -> Tensor:

@@ -66,11 +66,11 @@ class WorldModelConfig:
     """The settings that only `learner=world_model` has: `train.world_model.*`."""
 
     hidden: List[int] = setting([192, 192], "The world model's hidden layers.", _LAYER_WIDTH)
-    learning_rate: float = setting(6e-3, "The world model's learning rate.", POSITIVE)
-    steps: int = setting(3, "The world model's gradient steps in an iteration.", up_to(1000))
-    batch_size: int = setting(256, "Sequences of real steps in a gradient step.", up_to(2**20))
+    learning_rate: float = setting(0.012, "The world model's learning rate.", POSITIVE)
+    steps: int = setting(4, "The world model's gradient steps in an iteration.", up_to(1000))
+    batch_size: int = setting(320, "Sequences of real steps in a gradient step.", up_to(2**20))
     starts: int = setting(64, "Real states from which an iteration imagines.", up_to(2**20))
-    imagined_steps: int = setting(16, "Control steps that are imagined from each.", up_to(1000))
+    imagined_steps: int = setting(20, "Control steps that are imagined from each.", up_to(1000))
 
 
 @dataclass(frozen=True)

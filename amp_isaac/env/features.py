@@ -50,6 +50,13 @@ def joint_features(described: Tensor, joints: int) -> tuple[Tensor, Tensor]:
     return described[..., -2 * joints : -joints], described[..., -joints:]
 
 
+def key_body_heights(described: Tensor, key_bodies: int) -> Tensor:
+    """Return how high the hands and feet are above the ground [..., key bodies], from features."""
+    offsets = described[..., ROOT_SPIN.stop : ROOT_SPIN.stop + 3 * key_bodies]
+    drops = (offsets.unflatten(-1, (key_bodies, 3)) * described[..., None, ROOT_TILT]).sum(-1)
+    return described[..., ROOT_HEIGHT, None] - drops
+
+
 @dataclass(frozen=True)
 class Feature:
     """The description of one column of the features, or of an observation."""

@@ -1,10 +1,20 @@
-"""The policy that a run evaluates and saves: a moving average of the actor's weights."""
+"""Moving averages of a network's weights. The policy that a run saves is one."""
 
 from __future__ import annotations
 
 import torch
+from torch import nn
 
 from amp_isaac.learn.networks import Actor
+
+
+@torch.no_grad()
+def move_toward_(average: nn.Module, network: nn.Module, share: float) -> None:
+    """Move a copy's weights a share of the way to the network's, and take its buffers whole."""
+    for weights, now in zip(average.parameters(), network.parameters()):
+        weights.lerp_(now, share)
+    for buffer, value in zip(average.buffers(), network.buffers()):
+        buffer.copy_(value)
 
 
 class AveragedActor:
@@ -26,10 +36,7 @@ class AveragedActor:
     def go_on_from(self, average: Actor) -> None:
         self._average = average.to(self._actor.target_bounds.device)
 
-    @torch.no_grad()
     def update(self, iteration: int) -> None:
         """Take in the actor as it is after this iteration, which counts from 1."""
-        average = self._average = self._average or self._actor.frozen()
-        for weights, now in zip(average.parameters(), self._actor.parameters()):
-            weights.lerp_(now, 1 / min(iteration, self._span))
-        average.normalizer.load_state_dict(self._actor.normalizer.state_dict())
+        self._average = self._average or self._actor.frozen()
+        move_toward_(self._average, self._actor, 1 / min(iteration, self._span))

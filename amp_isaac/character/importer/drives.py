@@ -10,6 +10,7 @@ import numpy as np
 from amp_isaac.character.importer import stability
 from amp_isaac.character.importer.stated import StatedDrive
 from amp_isaac.character.kinematics import standing_height
+from amp_isaac.character.loads import is_leg, supporting_stiffness, toppling_stiffness
 from amp_isaac.character.model import Character, compile_model
 
 _NATURAL_FREQUENCY = 20.0  # rad/s, at which a joint would swing what it carries
@@ -32,8 +33,8 @@ def own_gains(
     springs = {j: (d.spring_stiffness, d.damping) for j, d in drives.items()}
     if servos or not np.all(list(springs.values())):
         return servos
-    in_legs = np.array([stiffness for stiffness, _ in springs.values()])[_is_leg(character)]
-    return springs if in_legs.max() >= _CARRYING_SPRING * _toppling_stiffness(character) else {}
+    in_legs = np.array([stiffness for stiffness, _ in springs.values()])[is_leg(character)]
+    return springs if in_legs.max() >= _CARRYING_SPRING * toppling_stiffness(character) else {}
 
 
 def choose_drives(
@@ -81,20 +82,9 @@ def _wanted_stiffness(character: Character) -> np.ndarray:
     """Return the stiffness [joints] that swings each joint's load briskly and holds the body up."""
     model = compile_model(character.source)
     carried = stability.mass_matrix(model, character.standing.numpy()).diagonal()[6:]
-    support = _toppling_stiffness(character) * np.where(_is_leg(character), 1, 0.1)
+    support = supporting_stiffness(character)
     stiffness: np.ndarray = np.maximum(_NATURAL_FREQUENCY**2 * carried, support)
     return stiffness
-
-
-def _toppling_stiffness(character: Character) -> float:
-    """Return the torque for each radian with which gravity tips the standing character over."""
-    return 9.81 * float(character.body_mass.sum()) * standing_height(character)
-
-
-def _is_leg(character: Character) -> np.ndarray:
-    """Return whether each joint is between the root and a foot: [joints]."""
-    bodies = [body for foot in character.roles["foot"] for body in character.path_to(foot)]
-    return np.isin(character.joint_body, bodies)
 
 
 def _rounded(value: float, digits: int) -> float:

@@ -56,7 +56,7 @@ class Ppo:
     def update_policy(self, rollout: Rollout, progress: float) -> dict[str, Tensor]:
         parts = self._parts
         rewards = parts.rewards(rollout.steps)
-        cloning = parts.aids.cloning(rollout.steps, progress)
+        cloning = parts.aids.cloning(parts.aids.lead(rollout.steps, progress))
         losses = self._update.train_on(rollout, rewards["total"], cloning)
         # Only now do the normalisers move, so that the update saw the inputs that the rollout saw.
         parts.actor.normalizer.update(rollout.observation[-1])

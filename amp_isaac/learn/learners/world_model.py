@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +10,7 @@ import torch
 from torch import Tensor
 
 from amp_isaac import ranks
+from amp_isaac.learn.averaging import move_toward_
 from amp_isaac.learn.muon import Muon
 from amp_isaac.learn.networks import Actor
 from amp_isaac.learn.overlap import SideBySide
@@ -25,17 +25,18 @@ from amp_isaac.optimizer_state import load_moments, moments
 from amp_isaac.schedule import Schedule
 
 _log = logging.getLogger(__name__)
-_WARM_UP = 15  # iterations before the model is good enough for the actor to learn from
-_KEPT_ITERATIONS = 100  # of real steps, for fitting the model
+_WARM_UP = 10  # iterations before the model is good enough for the actor to learn from
+_KEPT_ITERATIONS = 200  # of real steps, for fitting the model
 _START_ITERATIONS = 25  # the latest, in which imagined steps start
-_FITTED_STEPS = 3  # in a row, so that the model learns to recover from its own errors
+_MODEL_AVERAGING = 0.5  # The actor learns in a moving average of the model, which errs less.
+_FITTED_STEPS = 2  # in a row, so that the model learns to recover from its own errors
 _LAST_LEARNING_RATE = 0.1  # the actor's, as a share of its first
 
 
 class WorldModel:
     """Each iteration has two jobs that share nothing, and so can run side by side.
 
-    One fits the model to real steps, and collects the next rollout. The other trains the priors
+    One collects the next rollout, and fits the model to real steps. The other trains the priors
     on the present rollout, and the actor and the critic in a copy of the model.
     """
 
@@ -47,10 +48,10 @@ class WorldModel:
         first_rate = train.actor_learning_rate
         self._learning_rate = Schedule(first_rate, _LAST_LEARNING_RATE * first_rate)
         self._imagination = Imagination(parts)
-        character, sizes = parts.reference.character, self._imagination.sizes
-        self._model = Dynamics(character, sizes, settings.hidden, parts.dtype).to(parts.device)
+        reference, sizes = parts.reference, self._imagination.sizes
+        self._model = Dynamics(reference, sizes, settings.hidden, parts.dtype).to(parts.device)
         ranks.copy_first_(self._model)
-        self._frozen_model = copy.deepcopy(self._model).requires_grad_(False)
+        self._frozen_model = self._model.frozen()
         self._model_optimizer = Muon.of(self._model, settings.learning_rate, parts.dtype)
         self._update = PolicyUpdate(parts)
         self._experience = Experience(_KEPT_ITERATIONS * train.horizon)
@@ -66,14 +67,14 @@ class WorldModel:
             collector.collect(noise)
         rollout, episode_length = collector.take(), collector.mean_length
         self._experience.store(self._imagination.record(rollout), ~rollout.steps.broken)
-        self._frozen_model.load_state_dict(self._model.state_dict())
+        move_toward_(self._frozen_model, self._model, _MODEL_AVERAGING)
         self._generator.manual_seed(int(torch.randint(2**31, ())))
         fitted: dict[str, Tensor] = {}
 
-        def fit_and_collect() -> None:
-            fitted.update(self._fit_model())
+        def collect_and_fit() -> None:
             if parts.config.train.overlap:
                 collector.collect(noise)
+            fitted.update(self._fit_model())
 
         def learn() -> dict[str, Tensor]:
             figures = parts.update_priors(rollout.steps, progress)
@@ -81,9 +82,9 @@ class WorldModel:
 
         # Both jobs exchange gradients with the other ranks, which must happen in one order.
         if parts.config.train.overlap and ranks.count() == 1:
-            figures = self._side_by_side(fit_and_collect, learn)
+            figures = self._side_by_side(collect_and_fit, learn)
         else:
-            fit_and_collect()
+            collect_and_fit()
             figures = learn()
         self._iterations += 1
         return {
@@ -118,6 +119,7 @@ class WorldModel:
             "iterations": self._iterations,
             "is_trained": self._is_trained,
             "model": self._model.state_dict(),
+            "averaged_model": self._frozen_model.state_dict(),
             "meaning": torch.tensor(list(self._imagination.meaning.encode())),
             **{name: moments(optimizer) for name, optimizer in self._optimizers().items()},
         }
@@ -128,6 +130,7 @@ class WorldModel:
             self._iterations = int(state["iterations"])
             self._is_trained = bool(state["is_trained"])
             self._model.load_state_dict(state["model"])
+            self._frozen_model.load_state_dict(state["averaged_model"])
         else:
             _log.info("The world model starts afresh, as it has other things to predict now.")
             self._is_trained = True
@@ -150,14 +153,14 @@ class WorldModel:
 
     def _fit_model(self) -> dict[str, Tensor]:
         """Measure the model on the latest rollout, which it has not seen, and then fit it."""
-        size, horizon = self._settings.batch_size, self._parts.config.train.horizon
+        size, steps = self._settings.batch_size, self._settings.steps
+        horizon = self._parts.config.train.horizon
         fresh = self._experience.sequences(size, 1, self._generator, latest=horizon)
-        error = self._model.error(*fresh)
-        self._model.update_normalizers(*fresh)
-        for _ in range(self._settings.steps):
-            loss = self._model.loss(
-                self._experience.sequences(size, _FITTED_STEPS, self._generator)
-            )
+        error = self._frozen_model.error(fresh)
+        self._model.update_normalizers(fresh)
+        drawn = self._experience.sequences(steps * size, _FITTED_STEPS, self._generator)
+        for batch in zip(*(field.chunk(steps, 1) for field in drawn.values())):
+            loss = self._model.loss(dict(zip(drawn, batch)))
             self._model_optimizer.descend(loss)
         return {"world_model/fresh_error": error, "world_model/loss": loss.detach()}
 

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, huber_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, huber_loss, silu
 
-from amp_isaac.character.model import Character
-from amp_isaac.env.features import joint_features
+from amp_isaac.env.features import ROOT_HEIGHT, joint_features, key_body_heights
+from amp_isaac.env.reference import Reference
 from amp_isaac.learn.world_model.experience import Record
 from amp_isaac.normalizer import Normalizer
-from amp_isaac.precision import MixedLayers
 
 _SATURATION = 1.5  # in torque limits: where the input for a drive's torque levels off
+# The heights of a hand or a foot that count as leaving the ground, and as clear of it. They are
+# measured from its lowest point in the clips, as shares of the root's mean height.
+_LEAVING, _CLEAR = 0.05, 0.17
 _INPUT_LIMIT = 8.0  # standard deviations
 _HUBER_DELTA = 0.5  # standard deviations. Impacts and new goals give errors that are far larger.
 _REWARD_WEIGHT = 0.1  # in the loss, beside 1 for the whole state
 _FAILURE_WEIGHT = 0.1
 _FIRST_FAILURE_LOGIT = -3.0
-_LONGEST_GRADIENT = 1.5  # times the mean length in its batch
+_LONGEST_GRADIENT = 3.0  # times the mean length in its batch
 
 
 class Prediction(NamedTuple):
@@ -29,6 +32,32 @@ class Prediction(NamedTuple):
 
     state: Tensor  # [batch, state]
     outcome: Tensor  # [batch, rewards + 1], for `Dynamics.rewards` and `Dynamics.survival`
+
+
+class _Network(nn.Module):
+    """A perceptron whose output layer also sees the inputs, as much of a step is linear.
+
+    All of it runs in `dtype`, whose rounding is far smaller than the model's error.
+    """
+
+    def __init__(
+        self, inputs: int, hidden: Sequence[int], outputs: int, dtype: torch.dtype
+    ) -> None:
+        super().__init__()
+        self.dtype = dtype
+        widths = [inputs, *hidden]
+        self.hidden = nn.ModuleList(map(nn.Linear, widths, hidden))
+        self.output = nn.Linear(widths[-1] + inputs, outputs)
+        nn.init.zeros_(self.output.weight)
+        self.output.bias.data[-1] = _FIRST_FAILURE_LOGIT
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        x = inputs = inputs.to(self.dtype)
+        with torch.autocast(x.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
+            for layer in self.hidden:
+                x = silu(layer(x))
+            outputs: Tensor = self.output(torch.cat([x, inputs], -1))
+        return outputs.float()
 
 
 class Dynamics(nn.Module):
@@ -44,32 +73,36 @@ class Dynamics(nn.Module):
 
     def __init__(
         self,
-        character: Character,
+        reference: Reference,
         sizes: tuple[int, int, int, int],
         hidden: Sequence[int],
         dtype: torch.dtype,
     ) -> None:
         super().__init__()
+        character = reference.character
         self._features, state, conditions, rewards = sizes
         self._lag = character.damping / character.stiffness
         self._reach = character.torque_limit / character.stiffness
         self._outputs = [state, rewards + 1]
-        inputs, outputs = state + len(self._lag) + conditions, sum(self._outputs)
+        self._size = float(reference.features[:, ROOT_HEIGHT].mean())
+        self._lowest = key_body_heights(reference.features, len(character.key_bodies)).amin(0)
+        inputs = state + 2 * len(self._lag) + 2 * len(self._lowest) + conditions
+        outputs = sum(self._outputs)
         self.input_normalizer = Normalizer(inputs, variance_floor=1e-3, limit=_INPUT_LIMIT)
         self.change_normalizer = Normalizer(state, variance_floor=1e-7, limit=_INPUT_LIMIT, count=0)
         self.reward_normalizer = Normalizer(rewards, limit=_INPUT_LIMIT, count=0)
-        layers: list[nn.Module] = []
-        for before, after in zip([inputs, *hidden], hidden):
-            layers += [nn.Linear(before, after), nn.SiLU()]
-        output = nn.Linear([inputs, *hidden][-1], outputs)
-        output.bias.data[-1] = _FIRST_FAILURE_LOGIT
-        self.layers = MixedLayers(*layers, output, hidden=len(layers), dtype=dtype)
-        self.skip = nn.Parameter(torch.zeros(inputs, outputs))  # Much of a step is linear.
+        self.network = _Network(inputs, hidden, outputs, dtype)
 
     def forward(self, state: Tensor, action: Tensor, conditions: Tensor) -> Prediction:
         inputs = self.input_normalizer(self._inputs(state, action, conditions))
-        change, outcome = self.layers(inputs).addmm(inputs, self.skip).split(self._outputs, -1)
+        change, outcome = self.network(inputs).split_with_sizes(self._outputs, -1)
         return Prediction(state.addcmul(change, self.change_normalizer.deviation()), outcome)
+
+    def frozen(self) -> Dynamics:
+        """Return a copy that takes no gradients, and runs in float32, which suits small batches."""
+        model = copy.deepcopy(self)
+        model.network.dtype = torch.float32
+        return model.requires_grad_(False)
 
     def rewards(self, outcome: Tensor) -> Tensor:
         """Return the expected rewards [..., rewards]."""
@@ -82,7 +115,7 @@ class Dynamics(nn.Module):
     def torque_share(self, state: Tensor, action: Tensor) -> Tensor:
         """Return the torque [..., joints] that an action asks for, as a share of the limit."""
         angle, speed = joint_features(state[..., : self._features], len(self._lag))
-        return (action - angle.addcmul(self._lag, speed)) / self._reach
+        return self._torque_share(action - angle, speed)
 
     def clipped_gradient(self, gradient: Tensor) -> Tensor:
         """Shorten the longest of the gradients [batch, state] with respect to imagined states.
@@ -92,47 +125,57 @@ class Dynamics(nn.Module):
         length = (gradient * self.change_normalizer.deviation()).norm(dim=-1, keepdim=True)
         return gradient * (_LONGEST_GRADIENT * length.mean() / (length + 1e-12)).clamp(max=1)
 
-    def update_normalizers(self, before: Record, after: Record) -> None:
-        """Take in real steps, each of which leads from a row of `before` to that of `after`."""
-        inputs = self._inputs(before["state"], after["action"], before["conditions"])
+    def update_normalizers(self, real: Record) -> None:
+        """Take in the first step of each of some sequences of real steps."""
+        before, after = real["state"][:2]
         for normalizer, samples in (
-            (self.input_normalizer, inputs),
-            (self.change_normalizer, after["state"] - before["state"]),
-            (self.reward_normalizer, after["rewards"]),
+            (self.input_normalizer, self._inputs(before, real["action"][1], real["conditions"][0])),
+            (self.change_normalizer, after - before),
+            (self.reward_normalizer, real["rewards"][1]),
         ):
             # Clipped, or a world on its way to breaking would set the scale for the whole run.
             normalizer.update(normalizer.inverse(normalizer(samples)))
 
-    def loss(self, sequence: Sequence[Record]) -> Tensor:
+    def loss(self, real: Record) -> Tensor:
         """Return the mean loss along real steps, each predicted from the prediction before it."""
-        state, scale, losses = sequence[0]["state"], self.change_normalizer.deviation(), []
-        for before, real in zip(sequence, sequence[1:]):
-            state, outcome = self(state, real["action"], before["conditions"])
-            failed = real["failed"].float()
-            rewards = self.reward_normalizer(real["rewards"])
-            loss = (
-                _huber((state - real["state"]) / scale).mean(-1)
-                + _REWARD_WEIGHT * _huber(outcome[:, :-1] - rewards).sum(-1)
-                + _FAILURE_WEIGHT
-                * binary_cross_entropy_with_logits(outcome[:, -1], failed, reduction="none")
-            )
-            losses.append(loss * real["continues"])
-        return torch.stack(losses).mean()
+        state, path = real["state"][0], []
+        for action, conditions in zip(real["action"][1:], real["conditions"]):
+            path.append(self(state, action, conditions))
+            state = path[-1].state
+        states, outcomes = map(torch.stack, zip(*path))
+        missed = (states - real["state"][1:]) / self.change_normalizer.deviation()
+        rewards, failed = self.reward_normalizer(real["rewards"][1:]), real["failed"][1:].float()
+        failure = binary_cross_entropy_with_logits(outcomes[..., -1], failed, reduction="none")
+        loss = (
+            _huber(missed).mean(-1)
+            + _REWARD_WEIGHT * _huber(outcomes[..., :-1] - rewards).sum(-1)
+            + _FAILURE_WEIGHT * failure
+        )
+        return (loss * real["continues"][1:]).mean()
 
     @torch.no_grad()
-    def error(self, before: Record, after: Record) -> Tensor:
+    def error(self, real: Record) -> Tensor:
         """Return the mean error in the features after one step, as a share of their mean change."""
-        state, _ = self(before["state"], after["action"], before["conditions"])
+        before, after = real["state"][:2]
+        state, _ = self(before, real["action"][1], real["conditions"][0])
         scale = self.change_normalizer.deviation()
         missed, moved = (
-            ((after["state"] - guess) / scale)[:, : self._features].abs().mean()
-            for guess in (state, before["state"])
+            ((after - guess) / scale)[:, : self._features].abs().mean() for guess in (state, before)
         )
         return missed / moved.clamp(min=1e-6)
 
+    def _torque_share(self, error: Tensor, speed: Tensor) -> Tensor:
+        return error.addcmul(self._lag, speed, value=-1) / self._reach
+
     def _inputs(self, state: Tensor, action: Tensor, conditions: Tensor) -> Tensor:
-        torque = torch.tanh(self.torque_share(state, action) / _SATURATION)
-        return torch.cat([state, torque, conditions], -1)
+        """Add what a small network is slow to work out: the drives' effort, and the contacts."""
+        angle, speed = joint_features(state[..., : self._features], len(self._lag))
+        error = action - angle
+        torque = torch.tanh(self._torque_share(error, speed) / _SATURATION)
+        lift = key_body_heights(state, len(self._lowest)) - self._lowest
+        near = torch.tanh(lift / (_LEAVING * self._size) - 1)
+        far = torch.tanh(lift / (_CLEAR * self._size))
+        return torch.cat([state, error, torque, near, far, conditions], -1)
 
 
 def _huber(error: Tensor) -> Tensor:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Dict
 
 import torch
 from torch import Tensor
 
 Record = Dict[str, Tensor]  # what is known after a step, as `Imagination.record` lays it out
+_FITTED_FIELDS = ("state", "action", "conditions", "rewards", "failed", "continues")
 
 
 class Experience:
@@ -42,21 +43,21 @@ class Experience:
         """Draw steps [count, ...] that did not fail, from the `latest` of each environment."""
         slots = self._latest(latest)
         usable = self._fields["is_sound"][slots] & ~self._fields["failed"][slots]
-        return self._at(*_draw(slots, usable, count, None))
+        return self._at(*_draw(slots, usable, count, None), self._fields)
 
     def sequences(
         self, count: int, length: int, generator: torch.Generator, latest: int | None = None
-    ) -> list[Record]:
-        """Draw `length` + 1 consecutive steps, each [count, ...], from the `latest` or from all.
+    ) -> Record:
+        """Draw runs of consecutive steps [length + 1, count, ...], from the `latest` or from all.
 
         The second continues the first. From there on, "continues" says for how long that holds.
         """
         slots = self._latest(min(latest or self._capacity, self._capacity - 1))
         slots = slots[: max(1, len(slots) - length + 1)]
         second, envs = _draw(slots, self._fields["continues"][slots], count, generator)
-        drawn = [self._at((second + step) % self._capacity, envs) for step in range(-1, length)]
-        for before, after in zip(drawn[1:], drawn[2:]):
-            after["continues"] &= before["continues"]
+        ages = torch.arange(-1, length, device=slots.device)[:, None]
+        drawn = self._at((second + ages) % self._capacity, envs, _FITTED_FIELDS)
+        drawn["continues"][1:] = drawn["continues"][1:].cummin(0).values
         return drawn
 
     def state_dict(self) -> dict[str, Any]:
@@ -71,9 +72,13 @@ class Experience:
         device = self._fields["window"].device
         return torch.arange(first, self._stored, device=device) % self._capacity
 
-    def _at(self, slots: Tensor, envs: Tensor) -> Record:
+    def _at(self, slots: Tensor, envs: Tensor, names: Iterable[str]) -> Record:
         rows = slots * self._fields["window"].shape[1] + envs
-        return {name: x.flatten(0, 1).index_select(0, rows) for name, x in self._fields.items()}
+        fields = {name: self._fields[name].flatten(0, 1) for name in names}
+        return {
+            name: x.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+            for name, x in fields.items()
+        }
 
 
 def _draw(

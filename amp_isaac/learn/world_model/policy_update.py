@@ -5,16 +5,16 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from amp_isaac.aids.following import error_weights
+from amp_isaac.env.features import ROOT_HEIGHT
 from amp_isaac.learn.muon import Muon
 from amp_isaac.learn.parts import TrainingParts
 from amp_isaac.learn.rollout import Rollout
 from amp_isaac.learn.world_model.imagination import Imagined
 
-# The sloped style reward can be negative, and a fall must not pay. This is a share of its weight.
-_ALIVE_REWARD = 0.5
-_GUIDE_SCALE = 0.4  # puts `train.guide_weight` on the scale of a return
+_STRAYING_WEIGHT = 5.0  # of the root's distance from the guide's lead, beside 1 for the guide
+_LEAST_SQUARED_DISTANCE = 0.05  # rounds off the point that a distance has at zero
 _EXCESS_WEIGHT = 0.02
-_CRITIC_MINIBATCHES = 2
 
 
 def lambda_returns(
@@ -40,11 +40,14 @@ class PolicyUpdate:
         train = parts.config.train
         self.actor_optimizer = Muon.of(parts.actor, train.actor_learning_rate, parts.dtype)
         self.critic_optimizer = Muon.of(parts.critic, train.critic_learning_rate, parts.dtype)
+        root_pose, _, root_motion, _ = error_weights(parts.reference)
+        self._root_weights = root_pose + root_motion
+        self._has_goal = parts.env.task.has_goal and parts.config.task_weight > 0
 
     def train_on(
         self, imagined: Imagined, progress: float, learning_rate: float, trust: float
     ) -> dict[str, Tensor]:
-        """Take one step for the actor and some for the critic, and return figures to log.
+        """Take one step for the actor and one for the critic, and return figures to log.
 
         Args:
             trust: The weight of the return in the actor's loss. With 0, only the guide acts.
@@ -52,13 +55,12 @@ class PolicyUpdate:
         parts, rollout, survival = self._parts, imagined.rollout, imagined.survival
         config, steps = parts.config, rollout.steps
         rewards = parts.rewards(steps, sloped=True)["total"]
-        alive = _ALIVE_REWARD * (config.style_weight or config.task_weight)
         values = parts.critic.value(steps.observation, steps.privileged)[..., 0]
         returns = lambda_returns(
-            rewards + alive, survival, values, config.train.discount, config.train.gae_lambda
+            rewards, survival, values, config.train.discount, config.train.gae_lambda
         )
         reached = torch.cat([torch.ones_like(survival[:1]), survival[:-1].detach().cumprod(0)])
-        penalties = _EXCESS_WEIGHT * self._excess(imagined) + self._cloning(rollout, progress)
+        penalties = _EXCESS_WEIGHT * self._excess(imagined) + self._guidance(rollout, progress)
         loss = (penalties * reached).mean() - trust * returns[0].mean() / len(returns)
         self.actor_optimizer.param_groups[0]["lr"] = learning_rate
         self.actor_optimizer.descend(loss)
@@ -79,22 +81,30 @@ class PolicyUpdate:
         past_bounds = mean - self._parts.actor.bounded(mean).detach()
         return (past_limit.square() + past_bounds.square()).sum(-1)
 
-    def _cloning(self, rollout: Rollout, progress: float) -> Tensor | float:
-        with torch.no_grad():
-            cloning = self._parts.aids.cloning(rollout.steps, progress)
-        return _GUIDE_SCALE * cloning.loss(rollout.mean_action) if cloning else 0.0
+    def _guidance(self, rollout: Rollout, progress: float) -> Tensor | float:
+        """Return the guide's loss, plus the root's distance from where the guide leads.
+
+        That distance grows from the first moment of a fall, long before the rewards drop. It is
+        left out if there is a goal, as it would keep the character from turning toward it.
+        """
+        aids = self._parts.aids
+        lead = aids.lead(rollout.steps, progress)
+        cloning = aids.cloning(lead)
+        if not (lead and cloning):
+            return 0.0
+        loss = cloning.loss(rollout.mean_action)
+        if not self._has_goal:
+            gap = rollout.steps.window[:, :, -1] - lead.features
+            distance = (gap.square() @ self._root_weights + _LEAST_SQUARED_DISTANCE).sqrt()
+            loss = loss + _STRAYING_WEIGHT * lead.weights[..., ROOT_HEIGHT] * distance
+        return self._parts.config.style_weight * loss  # on the scale of the style reward
 
     def _fit_critic(self, rollout: Rollout, returns: Tensor, weights: Tensor) -> Tensor:
+        """Take one step. With more, the critic's slope gets rough, and the actor learns later."""
         critic = self._parts.critic
         critic.value_normalizer.update(returns[..., None])
         targets = critic.value_normalizer(returns[..., None])
-        columns = (
-            rollout.observation.detach(),
-            rollout.privileged.detach(),
-            targets,
-            weights[..., None],
-        )
-        for *inputs, target, weight in zip(*(x.chunk(_CRITIC_MINIBATCHES, 1) for x in columns)):
-            loss: Tensor = ((critic(*inputs) - target).square() * weight).mean()
-            self.critic_optimizer.descend(loss)
+        values = critic(rollout.observation.detach(), rollout.privileged.detach())
+        loss: Tensor = ((values - targets).square()[..., 0] * weights).mean()
+        self.critic_optimizer.descend(loss)
         return loss.detach()
