@@ -1,7 +1,7 @@
 """Mixed precision, where it is safe: in the networks' hidden layers.
 
-Weights, outputs and losses stay in float32. An action's mean in bfloat16 would be off by a
-twentieth of the noise, which the PPO ratio would take for a change of policy.
+Weights, losses and the outputs of `MixedLayers` stay in float32. An action's mean in bfloat16 would
+be off by a twentieth of the noise, which the PPO ratio would take for a change of policy.
 """
 
 from __future__ import annotations

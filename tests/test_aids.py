@@ -12,6 +12,8 @@ from amp_isaac import rotations
 from amp_isaac.aids import following
 from amp_isaac.aids.following import ClipFollowing
 from amp_isaac.aids.guide import nearest, pd_targets
+from amp_isaac.character.loads import firmness, toppling_stiffness
+from amp_isaac.character.model import Character
 from amp_isaac.engines.contract.rig import at_rest
 from amp_isaac.env.features import ROOT_TILT
 from amp_isaac.env.reference import Reference
@@ -79,6 +81,17 @@ def test_the_guide_goes_on_as_the_nearest_window_does(humanoid):
     assert nearest(states, windows[:, 0]).tolist() == [7, 3]
     wanted = windows[:, 1, 22:50] + 0.1 * windows[:, 1, 50:]
     assert_close(pd_targets(humanoid, windows[:, 1]), wanted)
+
+
+def test_a_soft_drive_is_guided_less(humanoid):
+    assert (firmness(humanoid) == 1).all()
+    knee = {"stiffness": 50, "damping": 5, "torque_limit": 150}
+    soft = Character(replace(humanoid.source, drives={"left_knee": knee, **humanoid.source.drives}))
+    parts = make_parts(make_env(soft))
+    _, weights = parts.aids.cloning(parts.aids.lead(collected(parts).steps, progress=0))
+    by_joint = dict(zip(soft.joint_names, weights[0, 0].tolist()))
+    assert by_joint.pop("left_knee") == pytest.approx(50 / (0.9 * toppling_stiffness(soft)))
+    assert set(by_joint.values()) == {1}
 
 
 def test_the_guide_draws_the_actor_to_its_targets(humanoid):

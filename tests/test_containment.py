@@ -9,6 +9,7 @@ import torch
 from helpers import ENGINES, MOCAP, SMALL, leaves, needs_mocap, rows
 
 from amp_isaac.learn.collector import Collector
+from amp_isaac.learn.world_model import experience
 from amp_isaac.learn.world_model.dynamics import Dynamics
 from amp_isaac.run.checkpoint import load_checkpoint
 
@@ -72,6 +73,7 @@ def test_the_walk_is_learned_with_nan_in_1_percent_of_worlds(cli, monkeypatch):
 
 def test_a_broken_world_never_reaches_the_world_model(cli, monkeypatch, few_episodes):
     poison(monkeypatch, share=0.25)
+    monkeypatch.setattr(experience, "_FITTED_FIELDS", (*experience._FITTED_FIELDS, "is_sound"))
     loss, fitted = Dynamics.loss, []
     monkeypatch.setattr(Dynamics, "loss", lambda *a: fitted.append(a[1]) or loss(*a))
     cli(*SMALL, "max_iterations=6", "task=heading", "learner=world_model")
@@ -79,5 +81,5 @@ def test_a_broken_world_never_reaches_the_world_model(cli, monkeypatch, few_epis
     assert_saved_is_sound("runs/walk")
     assert fitted
     for sequence in fitted:
-        for before, after in zip(sequence, sequence[1:]):
-            assert (before["is_sound"] & after["is_sound"])[after["continues"]].all()
+        sound = sequence["is_sound"]
+        assert (sound[:-1] & sound[1:])[sequence["continues"][1:]].all()

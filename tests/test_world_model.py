@@ -18,7 +18,10 @@ from helpers import (
 from torch.testing import assert_close
 
 from amp_isaac.amp.objectives import least_squares_reward, sloped_least_squares_reward
+from amp_isaac.character.kinematics import body_poses
 from amp_isaac.config.names import builtin_rewards, builtin_tasks
+from amp_isaac.engines.contract.rig import random_coordinates
+from amp_isaac.env.features import features, key_body_heights
 from amp_isaac.learn.world_model.dynamics import Prediction
 from amp_isaac.learn.world_model.experience import Experience
 from amp_isaac.learn.world_model.imagination import Imagination
@@ -59,6 +62,12 @@ def test_the_sloped_reward_is_the_papers_wherever_that_is_not_flat():
     scores = torch.linspace(-1, 3, 9)
     assert_close(sloped_least_squares_reward(scores), least_squares_reward(scores))
     assert sloped_least_squares_reward(torch.tensor([-2.0, -3.0])).tolist() == [-1, -2]
+
+
+def test_the_heights_of_hands_and_feet_follow_from_the_features(humanoid):
+    c = random_coordinates(humanoid, 8)
+    keys = body_poses(humanoid, c.root_pos, c.root_quat, c.joint_pos)[0][:, humanoid.key_bodies]
+    assert_close(key_body_heights(features(c, keys), 4), keys[..., 2])
 
 
 def counting(capacity, steps, restart=(), broken=(), failed=()):

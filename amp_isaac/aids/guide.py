@@ -2,7 +2,7 @@
 
 The style reward is one number for all joints, so finding each joint's part takes many samples,
 and a policy settles for a clip's easy moments first. The guide names a target for every joint.
-It knows nothing of balance, which is left to the reward.
+Its targets know nothing of balance, which is left to the learner.
 """
 
 from __future__ import annotations
@@ -94,7 +94,7 @@ class Guide:
     def cloning(self, lead: Lead) -> Cloning:
         """Return the loss toward the PD targets that go with a lead.
 
-        They leave out the load on a joint, under which a soft drive sags. It is guided less.
+        The targets ignore the load under which a soft drive sags, so such a joint is guided less.
         """
         weights, _ = joint_features(lead.weights, len(self._firmness))
         targets = pd_targets(self._reference.character, lead.features)

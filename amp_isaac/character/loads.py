@@ -31,7 +31,7 @@ def supporting_stiffness(character: Character) -> np.ndarray:
 def firmness(character: Character) -> Tensor:
     """Return how nearly each drive holds the body up by itself, from 0 to 1: [joints].
 
-    A real robot's legs have about a fifth. Their targets must then lie far from their angles.
+    A real robot's legs score 0.1 to 0.4, so their targets must lie far from their angles.
     """
     enough = character.stiffness.new_tensor(_FIRM_SHARE * supporting_stiffness(character))
     return character.stiffness / enough.maximum(character.stiffness)

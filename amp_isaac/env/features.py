@@ -51,7 +51,7 @@ def joint_features(described: Tensor, joints: int) -> tuple[Tensor, Tensor]:
 
 
 def key_body_heights(described: Tensor, key_bodies: int) -> Tensor:
-    """Return how high the hands and feet are above the ground [..., key bodies], from features."""
+    """Return how high the hands and feet [..., key bodies] are above the ground under the root."""
     offsets = described[..., ROOT_SPIN.stop : ROOT_SPIN.stop + 3 * key_bodies]
     drops = (offsets.unflatten(-1, (key_bodies, 3)) * described[..., None, ROOT_TILT]).sum(-1)
     return described[..., ROOT_HEIGHT, None] - drops

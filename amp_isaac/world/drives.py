@@ -8,7 +8,7 @@ that it acts on a state from later in the step. Its torque is then
 
 The torque limit is held by clipping the target before each step. The drift is not known until the
 step is over. Left out, it would weaken a saturated drive by more the longer the step is, so with
-`euler` the drift of the step before stands in for it.
+`euler` the drift of the step before stands in for it, as far as `CATCH_UP` allows.
 """
 
 from __future__ import annotations

@@ -25,7 +25,7 @@ from amp_isaac.optimizer_state import load_moments, moments
 from amp_isaac.schedule import Schedule
 
 _log = logging.getLogger(__name__)
-_WARM_UP = 10  # iterations before the model is good enough for the actor to learn from
+_WARM_UP = 10  # iterations before the model is good enough for the returns to count
 _KEPT_ITERATIONS = 200  # of real steps, for fitting the model
 _START_ITERATIONS = 25  # the latest, in which imagined steps start
 _MODEL_AVERAGING = 0.5  # The actor learns in a moving average of the model, which errs less.
@@ -34,7 +34,7 @@ _LAST_LEARNING_RATE = 0.1  # the actor's, as a share of its first
 
 
 class WorldModel:
-    """Each iteration has two jobs that share nothing, and so can run side by side.
+    """Each iteration has two jobs that share nothing that changes, and so can run side by side.
 
     One collects the next rollout, and fits the model to real steps. The other trains the priors
     on the present rollout, and the actor and the critic in a copy of the model.
@@ -152,7 +152,7 @@ class WorldModel:
         }
 
     def _fit_model(self) -> dict[str, Tensor]:
-        """Measure the model on the latest rollout, which it has not seen, and then fit it."""
+        """Measure the averaged model on the latest rollout, and then fit the model."""
         size, steps = self._settings.batch_size, self._settings.steps
         horizon = self._parts.config.train.horizon
         fresh = self._experience.sequences(size, 1, self._generator, latest=horizon)

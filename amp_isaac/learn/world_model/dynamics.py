@@ -16,8 +16,8 @@ from amp_isaac.learn.world_model.experience import Record
 from amp_isaac.normalizer import Normalizer
 
 _SATURATION = 1.5  # in torque limits: where the input for a drive's torque levels off
-# The heights of a hand or a foot that count as leaving the ground, and as clear of it. They are
-# measured from its lowest point in the clips, as shares of the root's mean height.
+# Two scales for how far a hand or a foot is above its lowest point in the clips: one for leaving
+# it, and one for being clear of it. They are shares of the root's mean height.
 _LEAVING, _CLEAR = 0.05, 0.17
 _INPUT_LIMIT = 8.0  # standard deviations
 _HUBER_DELTA = 0.5  # standard deviations. Impacts and new goals give errors that are far larger.
@@ -71,6 +71,9 @@ class Dynamics(nn.Module):
             are what else a step depends on, such as a world's friction.
     """
 
+    lowest: Tensor
+    root_height: Tensor
+
     def __init__(
         self,
         reference: Reference,
@@ -84,9 +87,10 @@ class Dynamics(nn.Module):
         self._lag = character.damping / character.stiffness
         self._reach = character.torque_limit / character.stiffness
         self._outputs = [state, rewards + 1]
-        self._size = float(reference.features[:, ROOT_HEIGHT].mean())
-        self._lowest = key_body_heights(reference.features, len(character.key_bodies)).amin(0)
-        inputs = state + 2 * len(self._lag) + 2 * len(self._lowest) + conditions
+        heights = key_body_heights(reference.features, len(character.key_bodies))
+        self.register_buffer("lowest", heights.amin(0))
+        self.register_buffer("root_height", reference.features[:, ROOT_HEIGHT].mean())
+        inputs = state + 2 * len(self._lag) + 2 * len(self.lowest) + conditions
         outputs = sum(self._outputs)
         self.input_normalizer = Normalizer(inputs, variance_floor=1e-3, limit=_INPUT_LIMIT)
         self.change_normalizer = Normalizer(state, variance_floor=1e-7, limit=_INPUT_LIMIT, count=0)
@@ -172,9 +176,9 @@ class Dynamics(nn.Module):
         angle, speed = joint_features(state[..., : self._features], len(self._lag))
         error = action - angle
         torque = torch.tanh(self._torque_share(error, speed) / _SATURATION)
-        lift = key_body_heights(state, len(self._lowest)) - self._lowest
-        near = torch.tanh(lift / (_LEAVING * self._size) - 1)
-        far = torch.tanh(lift / (_CLEAR * self._size))
+        lift = key_body_heights(state, len(self.lowest)) - self.lowest
+        near = torch.tanh(lift / (_LEAVING * self.root_height) - 1)
+        far = torch.tanh(lift / (_CLEAR * self.root_height))
         return torch.cat([state, error, torque, near, far, conditions], -1)
 
 

@@ -12,6 +12,8 @@ from amp_isaac.learn.parts import TrainingParts
 from amp_isaac.learn.rollout import Rollout
 from amp_isaac.learn.world_model.imagination import Imagined
 
+# Penalty terms could make a fall pay. With any, a step also earns this share of the style's weight.
+_ALIVE_REWARD = 0.5
 _STRAYING_WEIGHT = 5.0  # of the root's distance from the guide's lead, beside 1 for the guide
 _LEAST_SQUARED_DISTANCE = 0.05  # rounds off the point that a distance has at zero
 _EXCESS_WEIGHT = 0.02
@@ -50,14 +52,16 @@ class PolicyUpdate:
         """Take one step for the actor and one for the critic, and return figures to log.
 
         Args:
-            trust: The weight of the return in the actor's loss. With 0, only the guide acts.
+            trust: The weight of the return in the actor's loss. With 0, only the guidance is left.
         """
         parts, rollout, survival = self._parts, imagined.rollout, imagined.survival
         config, steps = parts.config, rollout.steps
         rewards = parts.rewards(steps, sloped=True)["total"]
+        has_penalties = any(weight < 0 for weight in config.rewards.values())
+        alive = has_penalties * _ALIVE_REWARD * (config.style_weight or config.task_weight)
         values = parts.critic.value(steps.observation, steps.privileged)[..., 0]
         returns = lambda_returns(
-            rewards, survival, values, config.train.discount, config.train.gae_lambda
+            rewards + alive, survival, values, config.train.discount, config.train.gae_lambda
         )
         reached = torch.cat([torch.ones_like(survival[:1]), survival[:-1].detach().cumprod(0)])
         penalties = _EXCESS_WEIGHT * self._excess(imagined) + self._guidance(rollout, progress)
