@@ -14,6 +14,8 @@ play: .venv/.base
 	$(BIN)/amp-isaac play $(or $(ARGS),humanoid_walk)
 
 test test-3.8: export OMP_NUM_THREADS = 1
+# The tests expect the CPU's defaults, and its exact resumes.
+test test-3.8 verify: export CUDA_VISIBLE_DEVICES =
 test: .venv/.dev
 	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
@@ -43,12 +45,14 @@ wheel: .venv/.dev
 
 # The [gpu] extra comes along where there is an NVIDIA driver.
 .venv/.base: pyproject.toml setup.py
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "This needs Python 3.11 or later. Name one, as in: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "$(TORCH)" -e ".$(if $(shell command -v nvidia-smi),[gpu])"
 	touch $@
 
+# pybullet, which is the [mocap] extra, builds only on Linux. The tests that need it skip elsewhere.
 .venv/.dev: .venv/.base
-	$(BIN)/pip install --quiet -e ".[dev,gpu,mocap]"
+	$(BIN)/pip install --quiet -e ".[dev,gpu]" $(if $(filter Linux,$(shell uname -s)),pybullet)
 	touch $@
 
 # On 3.8 pip backtracks for minutes, and uv does not.

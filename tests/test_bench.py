@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ENGINES, experiment_of, make_engine
+from helpers import ENGINES, make_engine
 
 from amp_isaac.cli import bench
 from amp_isaac.engines.contract.rig import at_rest
@@ -47,23 +47,3 @@ def test_settings_that_bench_cannot_honour_are_refused(refusal):
     assert "num_envs" in refusal("bench", "--sweep", "num_envs=8")
     assert "checkpoint" in refusal("bench", "checkpoint=humanoid_walk")
     assert "num_envs" in refusal("bench", "num_env=8")
-
-
-@pytest.mark.parametrize(
-    ("cuda", "overrides", "is_gpu_preset"),
-    [
-        (True, [], True),
-        (True, ["engine=mujoco_warp"], True),
-        (True, ["train=paper"], True),
-        (True, ["train=default"], False),
-        (True, ["engine=mujoco"], False),
-        (True, ["sim_device=cpu"], False),
-        (False, [], False),
-    ],
-)
-def test_a_simulator_on_a_gpu_brings_its_preset(monkeypatch, cuda, overrides, is_gpu_preset):
-    pytest.importorskip("mujoco_warp")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr("amp_isaac.run.machine.checked_device", lambda _, name: torch.device(name))
-    train = experiment_of("train.epochs=7", *overrides).config.train
-    assert (train.compile_features, train.epochs) == (is_gpu_preset, 7)

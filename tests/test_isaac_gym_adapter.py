@@ -16,13 +16,14 @@ import pytest
 import torch
 from helpers import ROOT, make_engine, make_env, make_rig
 
-from amp_isaac.character.model import Character, compile_model
+from amp_isaac.character.model import Character, compile_model, load_character
 from amp_isaac.engines import engine_class
 from amp_isaac.engines.base import EngineSettings
 from amp_isaac.engines.contract import CHECKS
-from amp_isaac.engines.contract.rig import random_coordinates
+from amp_isaac.engines.contract.rig import STANDING_HEIGHT, at_rest, random_coordinates
 from amp_isaac.errors import EngineError
 from amp_isaac.world.scene import Scene
+from amp_isaac.world.terrain import Block, Terrain
 
 pytestmark = pytest.mark.isaac_gym
 PACKAGE = "amp_isaac.engines.isaac_gym"
@@ -101,7 +102,7 @@ CONVERSIONS = [
     ("engine", "self._props[..., ROTATION].roll(1, -1)", "self._props[..., ROTATION]"),
     ("engine", "[..., ROTATION].roll(-1, -1)", "[..., ROTATION]"),
     ("engine", " - self._terrain.level(points)", ""),
-    ("simulation", "0 if scene.terrain else _SPACING", "_SPACING"),
+    ("surroundings", "number // _WORLDS_IN_A_LANE, [0, pitch, 0]", "number, [3, 0, 0]"),
     ("simulation", "surroundings.shape_friction(wanted, self._ground_friction)", "wanted"),
     ("simulation", "else own_friction", "else friction"),
     ("surroundings", "itertools.chain(*own_frictions)", "[1.0]"),
@@ -181,6 +182,33 @@ def test_4096_environments_take_the_same_python_as_two(humanoid):
     assert "_send_resets" in dict(lines)
     assert calls["simulate"] == 4
     assert [count for name, count in calls.items() if name.startswith("set_")] == [1, 1, 1]
+
+
+def test_on_terrain_the_worlds_spread_over_lanes_that_each_carry_them(humanoid):
+    terrain = Terrain([Block(0, 4, 0.3)], width=2)
+    engine = make_engine(humanoid, "isaac_gym", num_envs=130, terrain=terrain)
+    start = at_rest(humanoid, 130, STANDING_HEIGHT + 0.3)
+    start.root_pos[:, 0] = 2
+    engine.set_state(torch.ones(130, dtype=torch.bool), start)
+    for _ in range(6):
+        engine.step(start.joint_pos)
+    assert len(engine.simulation.origins.unique(dim=0)) == 3
+    assert (engine.state.coordinates.root_pos - start.root_pos).abs().max() < 0.03
+
+
+@pytest.mark.parametrize("name", ["quadruped", "trex"])
+def test_inertias_keep_their_axes(name):
+    character = load_character(name)
+    loaded = make_engine(character, "isaac_gym").simulation.sim.worlds.model
+
+    def tensor(model, body):
+        axes = np.zeros(9)
+        mujoco.mju_quat2Mat(axes, model.body(body).iquat)
+        return axes.reshape(3, 3) @ np.diag(model.body(body).inertia) @ axes.reshape(3, 3).T
+
+    ours = compile_model(character.source)
+    for body in character.body_names:
+        np.testing.assert_allclose(tensor(loaded, body), tensor(ours, body), rtol=2e-3, atol=2e-5)
 
 
 def test_resets_between_two_steps_reach_isaac_gym_as_one(humanoid, gym):

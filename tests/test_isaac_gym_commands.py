@@ -156,6 +156,7 @@ def test_a_card_that_the_torch_build_lacks_is_named(monkeypatch):
     cards = [(8, 9), (9, 0), (12, 0), (3, 7)]
     assert [build_supports(built, *card) for card in cards] == [True, True, False, False]
     assert build_supports([*built, "compute_90"], 12, 0)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (12, 0))
     monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: built)

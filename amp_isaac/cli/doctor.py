@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.metadata
 import importlib.util
 import platform
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -99,8 +98,7 @@ def _training(overrides: Sequence[str]) -> str:
     from amp_isaac.run.trainer import make_trainer
 
     with stdout_to_stderr():
-        # Compiling would take minutes, and a failure to compile does not stop training.
-        settings = {"num_envs": 4, "train.compile_features": False, **parse_overrides(overrides)}
+        settings = {"num_envs": 4, **parse_overrides(overrides)}
         experiment = training_experiment(read_request(settings))
         config = experiment.config
         with make_trainer(experiment) as trainer:
@@ -120,16 +118,13 @@ def _gpu() -> str:
     import torch
 
     from amp_isaac.engines import checked_device
+    from amp_isaac.engines.cuda import torch_problem, warp_problem
 
-    if not torch.cuda.is_available():
-        if shutil.which("nvidia-smi") and not torch.version.cuda:
-            raise UserError(
-                "there is an NVIDIA driver, but torch is a CPU build: install a CUDA build"
-            )
-        raise UserError("torch finds no CUDA GPU, so training uses the CPU")
-    checked_device("sim_device", "cuda")
-    if import_isaac_gym() and importlib.util.find_spec("mujoco_warp") is None:
-        raise UserError("the GPU is unused without the [gpu] extra: pip install mujoco-warp")
+    if problem := torch_problem():
+        raise UserError(f"training uses the CPU, because {problem}")
+    device = checked_device("sim_device", "cuda")
+    if import_isaac_gym() and (problem := warp_problem(device)):
+        raise UserError(f"the physics runs on the CPU, because {problem}")
     return torch.cuda.get_device_name()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import subprocess
 import sys
@@ -23,6 +24,7 @@ from amp_isaac.errors import ConfigError, one_line, require
 from amp_isaac.run.folder import RunFolder
 
 _MAX_TRIALS = 1000
+_VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
 # A trial that resumes leaves these out. They would be refused, or would undo what it has adapted.
 _FOR_THE_START = ("initial_weights=", "experiment=", "train.actor_learning_rate=")
 
@@ -43,10 +45,11 @@ def multirun(overrides: Sequence[str]) -> int:
     name = Path(requests[0].chosen.get("experiment") or "sweep").name
     sweep = files.unused_folder(Path("multirun", f"{name}_{time.strftime('%Y%m%d-%H%M%S')}"))
     names = [f"{sweep.name}-{number}" for number in range(len(trials))]
+    users_gpus = os.environ.get(_VISIBLE_GPUS)
 
     def launch(config: DictConfig) -> None:
         number = config.trial
-        if _train(trials[number], names[number]) == 0:
+        if _train(trials[number], names[number], trial_environment(users_gpus)) == 0:
             (sweep / f"{number}.done").touch()
 
     folder = QuotedString(sweep.as_posix(), Quote.single).with_quotes()
@@ -93,14 +96,27 @@ def _latest(name: str) -> RunFolder | None:
     return next((folder for folder in saved if folder.last.exists()), None)
 
 
-def _train(overrides: Sequence[str], name: str) -> int:
+def trial_environment(users_gpus: str | None) -> dict[str, str]:
+    """Return the environment variables of a trial, given the GPUs that the user had made visible.
+
+    submitit's local launcher hides all the GPUs, or else shows the first, which may be another's.
+    """
+    variables = dict(os.environ)
+    if variables.get("SUBMITIT_EXECUTOR") == "local":
+        variables.pop(_VISIBLE_GPUS, None)
+        if users_gpus is not None:
+            variables[_VISIBLE_GPUS] = users_gpus
+    return variables
+
+
+def _train(overrides: Sequence[str], name: str, variables: dict[str, str] | None = None) -> int:
     """Run a trial in its own process. One that SLURM has put back in its queue resumes."""
     arguments = [*overrides, f"experiment={name}"]
     if folder := _latest(name):
         kept = [o for o in overrides if not o.lstrip("+").startswith(_FOR_THE_START)]
         arguments = [*kept, f"checkpoint={folder.last}"]
     command = [sys.executable, "-m", "amp_isaac", "train", "--headless", *arguments]
-    trial = subprocess.Popen(command)
+    trial = subprocess.Popen(command, env=variables)
     try:
         return trial.wait()
     finally:  # if we are told to stop, the trial saves first

@@ -6,7 +6,6 @@ Each engine is one module that names its class `ENGINE`. It is imported only whe
 from __future__ import annotations
 
 import importlib
-import importlib.util
 import logging
 import pkgutil
 import re
@@ -15,10 +14,11 @@ import sys
 import torch
 
 from amp_isaac.engines.base import Engine
+from amp_isaac.engines.cuda import torch_problem, warp_problem
 from amp_isaac.errors import EngineError, require
 from amp_isaac.isaac_import import import_isaac_gym, is_installed
 
-_SHARED = ("base", "contract", "subset")  # the modules here that are not engines
+_SHARED = ("base", "contract", "cuda", "subset")  # the modules here that are not engines
 
 
 def engine_names() -> list[str]:
@@ -35,8 +35,12 @@ def engine_class(name: str) -> type[Engine]:
     return engine
 
 
-def choose_engine(sim_device: str) -> tuple[str, str]:
-    """Return the name of the engine that `engine=auto` takes on this machine, and the reason."""
+def choose_engine(sim_device: str, trains: bool = True) -> tuple[str, str]:
+    """Return the name of the engine that `engine=auto` takes on this machine, and the reason.
+
+    Args:
+        trains: False if a policy is only played, in too few worlds to repay Warp's start-up.
+    """
     problem = import_isaac_gym()
     if problem is None:
         return "isaac_gym", "it is installed"
@@ -46,10 +50,12 @@ def choose_engine(sim_device: str) -> tuple[str, str]:
         logging.getLogger(__name__).info(problem)
     if sim_device == "cpu":
         return "mujoco", "sim_device is cpu"
-    if not torch.cuda.is_available():
-        return "mujoco", "torch finds no CUDA GPU"
-    if importlib.util.find_spec("mujoco_warp") is None:
-        return "mujoco", "there is a GPU, but the [gpu] extra is not installed"
+    if not trains and sim_device == "auto":
+        return "mujoco", "it starts soonest"
+    gpu = torch.device("cuda") if sim_device == "auto" else checked_device("sim_device", sim_device)
+    problem = torch_problem() or warp_problem(gpu)
+    if problem:
+        return "mujoco", problem
     return "mujoco_warp", "there is a CUDA GPU"
 
 
@@ -60,9 +66,9 @@ def checked_device(key: str, name: str) -> torch.device:
     if name == "cpu":
         return torch.device(name)
     index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
-    if index >= count:
-        cause = f"finds {count or 'no'} CUDA GPU" if torch.version.cuda else "is a CPU-only build"
-        raise EngineError(f"{key}={name}: no such GPU, as torch {cause}. Use {key}=cpu")
+    problem = torch_problem() or (index >= count and f"torch finds {count}")
+    if problem:
+        raise EngineError(f"{key}={name}: no such GPU, as {problem}. Or use {key}=cpu")
     device = torch.device("cuda", index)
     major, minor = torch.cuda.get_device_capability(device)
     if not build_supports(torch.cuda.get_arch_list(), major, minor):

@@ -5,6 +5,8 @@ step neither copies state nor waits for the device.
 """
 # Warp reads the annotations of kernels when it compiles them, so they are not postponed here.
 
+import functools
+import logging
 from typing import Any, Callable, Optional
 
 from torch import Tensor
@@ -177,6 +179,7 @@ class WarpEngine(Engine):
         super().__init__(scene, settings)
         wp.config.log_level = wp.LOG_WARNING
         wp.init()
+        _announce_start()
         character, envs = scene.character, settings.num_envs
         bodies, joints = len(character.body_names), len(character.joint_names)
         contacts = _CONTACTS_PER_BODY * (bodies + len(scene.props)) * (2 if scene.terrain else 1)
@@ -263,7 +266,9 @@ class WarpEngine(Engine):
     def _replay(self, graph: Any) -> None:
         """Launch a captured graph on torch's current stream."""
         device = self.settings.device
-        wp.capture_launch(graph, wp.stream_from_torch(device) if device.type == "cuda" else None)
+        with wp.ScopedDevice(str(device)):  # torch's default stream means that of the current GPU
+            stream = wp.stream_from_torch(device) if device.type == "cuda" else None
+            wp.capture_launch(graph, stream)
 
     def _launch_step(self) -> None:
         data, shape = self._data, self._targets.shape
@@ -297,6 +302,11 @@ class WarpEngine(Engine):
         if self.scene.props:
             rest = [self._targets.shape[1], self._data.qpos, self._data.qvel, self._props]
             wp.launch(kernel, self._props.shape[:2], [*first, *rest])
+
+
+@functools.lru_cache
+def _announce_start() -> None:
+    logging.getLogger(__name__).info("Starting Warp. The first time, it compiles for some minutes.")
 
 
 def _capture(launch: Callable[[], None]) -> Any:

@@ -41,7 +41,8 @@ def bench(experiment: Experiment) -> dict[str, float]:
 
 
 def _round(trainer: Trainer) -> dict[str, float]:
-    env, parts, settings, watch = trainer.env, trainer.parts, trainer.config.train, _Stopwatch()
+    env, parts, settings = trainer.env, trainer.parts, trainer.config.train
+    watch = _Stopwatch([env.device, parts.device])
     noise, horizon = settings.action_noise[0], settings.horizon
     policy = trainer.learner.policy()
 
@@ -85,7 +86,8 @@ def _round(trainer: Trainer) -> dict[str, float]:
 
 
 class _Stopwatch:
-    def __init__(self) -> None:
+    def __init__(self, devices: list[torch.device]) -> None:
+        self._gpus = {device for device in devices if device.type == "cuda"}
         self.laps: dict[str, list[float]] = defaultdict(list)
 
     @contextmanager
@@ -97,8 +99,7 @@ class _Stopwatch:
     def mean(self, name: str) -> float:
         return sum(self.laps[name]) / len(self.laps[name])
 
-    @staticmethod
-    def _now() -> float:
-        if torch.cuda.is_initialized():
-            torch.cuda.synchronize()
+    def _now(self) -> float:
+        for gpu in self._gpus:
+            torch.cuda.synchronize(gpu)
         return time.perf_counter()

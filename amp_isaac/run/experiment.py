@@ -109,7 +109,7 @@ def playing_experiment(request: Request, needs_real_clips: bool = False) -> Expe
     """
     stored = Stored.load(str(request.chosen.get("checkpoint")))
     inherited = inheriting.for_playing(stored.checkpoint.settings, request)
-    return _assemble(request, inherited, stored, starts_suffice=not needs_real_clips)
+    return _assemble(request, inherited, stored, trains=False, starts_suffice=not needs_real_clips)
 
 
 def check_request(request: Request) -> None:
@@ -125,7 +125,11 @@ def check_request(request: Request) -> None:
 
 
 def _assemble(
-    request: Request, inherited: Layer, stored: Stored | None, starts_suffice: bool = False
+    request: Request,
+    inherited: Layer,
+    stored: Stored | None,
+    trains: bool = True,
+    starts_suffice: bool = False,
 ) -> Experiment:
     checkpoint, user = stored.checkpoint if stored else None, request.user
     if checkpoint:
@@ -141,7 +145,7 @@ def _assemble(
     character = _character(wanted, user, checkpoint)
     clips = _clips(wanted, user, checkpoint, character, starts_suffice)
     initial_weights = _initial_weights(chosen)
-    devices = machine.choose_devices(chosen)
+    devices = machine.choose_devices(chosen, trains)
     if checkpoint and checkpoint.settings["engine.name"] != devices["engine.name"]:
         # A physics rate that suited one engine may be too coarse for another.
         least = engine_class(devices["engine.name"]).least_physics_hz
@@ -173,9 +177,11 @@ def _beneath(user: Layer, layer: Layer, task_name: str, kept: Sequence[str] = ()
     """Return a lower layer without what the user's own settings cancel.
 
     `auto` cancels a value, but for those `kept`. Another task cancels `task.*`, unless it derives
-    from the layer's.
+    from the layer's. A budget of either kind cancels the layer's whole budget.
     """
     cancelled = set(user) - set(without_automatic(user)) - set(kept)
+    if any(user.get(key) for key in inheriting.BUDGET_KEYS):
+        cancelled |= set(inheriting.BUDGET_KEYS)
     if not derives_from(task_name, layer.get("task.name", task_name)):
         cancelled |= {key for key in layer if key.startswith("task.")}
         # A weight of 0, as `imitate` and `track` have, would silence half of another's reward.

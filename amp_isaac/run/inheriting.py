@@ -16,7 +16,7 @@ from amp_isaac.run.folder import RunFolder
 
 FIXED_KEYS = ("acrobatic", "control_hz", "learner")  # for the whole of a run
 _COARSE_KEY = "train.coarse_physics_until"  # A run never goes back to coarser physics unasked.
-_BUDGET_KEYS = ("max_samples", "max_iterations")
+BUDGET_KEYS = ("max_samples", "max_iterations")
 
 
 def for_resuming(stored: Layer, request: Request, source: Path) -> Layer:
@@ -25,8 +25,8 @@ def for_resuming(stored: Layer, request: Request, source: Path) -> Layer:
     _require_named_code(stored, chosen, ["observations.actor", "observations.critic", "rewards"])
     _require_unchanged(stored, chosen, *FIXED_KEYS)
     kept = _inherited(stored, chosen)
-    if any(key in request.user for key in _BUDGET_KEYS):  # A new budget replaces the whole old one.
-        kept.update(dict.fromkeys(_BUDGET_KEYS))
+    if any(key in request.user for key in BUDGET_KEYS):  # A new budget replaces the whole old one.
+        kept.update(dict.fromkeys(BUDGET_KEYS))
     if chosen.get("train") == "default":  # It undoes the other presets.
         for name in files.bundled(files.CONFIGS / "train", ".yaml"):
             kept = _without(kept, *set(read_preset("train", name)) - {_COARSE_KEY})

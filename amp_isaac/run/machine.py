@@ -13,26 +13,27 @@ from amp_isaac.config.layers import TUNED_FOR, Layer
 from amp_isaac.config.reading import read_preset
 from amp_isaac.config.schema import DEFAULT_CONTROL_HZ
 from amp_isaac.engines import checked_device, choose_engine, engine_class
+from amp_isaac.engines.cuda import torch_problem, warp_problem
 from amp_isaac.errors import EngineError
 
 _log = logging.getLogger(__name__)
 _MAX_DEFAULT_THREADS = 16
 
 
-def choose_devices(chosen: Layer) -> Layer:
+def choose_devices(chosen: Layer, trains: bool) -> Layer:
     """Return the engine and the two devices in full: as they were chosen, or as suits this machine.
 
     Under torchrun, each process takes the GPU of its local rank.
     """
     name, sim_device = chosen.get("engine.name"), str(chosen.get("sim_device", "auto"))
     if name is None:
-        name, reason = choose_engine(sim_device)
+        name, reason = choose_engine(sim_device, trains)
         _log.info("Engine: %s, because %s.", name, reason)
     engine = engine_class(name)
     if sim_device == "auto":
         sim_device = "cuda" if "cuda" in engine.devices and torch.cuda.is_available() else "cpu"
         if sim_device != engine.devices[0]:
-            _log.info("There is no CUDA GPU, so %s runs on the CPU, which is slow.", name)
+            _log.info("%s runs on the CPU, which is slow, because %s.", name, torch_problem())
 
     def device(key: str, wanted: str) -> torch.device:
         if chosen.get("multi_gpu") and wanted.startswith("cuda"):
@@ -42,6 +43,8 @@ def choose_devices(chosen: Layer) -> Layer:
     sim = device("sim_device", sim_device)
     if sim.type not in engine.devices:
         raise EngineError(f"sim_device={sim}: {name} runs only on {' or '.join(engine.devices)}")
+    if name == "mujoco_warp" and sim.type == "cuda" and (problem := warp_problem(sim)):
+        raise EngineError(f"engine={name}: {problem}. Or use engine=mujoco")
     learner = device("rl_device", str(chosen.get("rl_device", sim)))
     return {"engine.name": name, "sim_device": str(sim), "rl_device": str(learner)}
 

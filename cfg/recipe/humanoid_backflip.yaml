@@ -1,4 +1,4 @@
 task: imitate
 character: humanoid
 motion: deepmimic/backflip
-max_samples: 6000000
+max_iterations: 1500

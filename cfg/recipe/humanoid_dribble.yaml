@@ -3,7 +3,7 @@ character: humanoid
 motion: gaits
 tuned_for_hz: 30
 initial_weights: humanoid_location
-max_samples: 12000000
+max_iterations: 3000
 task_weight: 0.8
 style_weight: 0.2
 train:

@@ -2,7 +2,7 @@ task: heading
 character: humanoid
 motion: gaits
 tuned_for_hz: 30
-max_samples: 8000000
+max_iterations: 2000
 task_weight: 0.6
 style_weight: 0.4
 train:

@@ -3,7 +3,7 @@ character: humanoid
 motion: gaits
 tuned_for_hz: 30
 initial_weights: humanoid_heading
-max_samples: 3000000
+max_iterations: 750
 task_weight: 0.6
 style_weight: 0.4
 train:

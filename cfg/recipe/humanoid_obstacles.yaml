@@ -3,7 +3,7 @@ character: humanoid
 motion: deepmimic/run
 tuned_for_hz: 30
 initial_weights: humanoid_heading
-max_samples: 7500000
+max_iterations: 1850
 task_weight: 0.7
 style_weight: 0.3
 train:

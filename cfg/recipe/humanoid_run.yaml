@@ -1,4 +1,4 @@
 task: imitate
 character: humanoid
 motion: deepmimic/run
-max_samples: 2000000
+max_iterations: 500

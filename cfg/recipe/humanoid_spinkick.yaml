@@ -1,4 +1,4 @@
 task: imitate
 character: humanoid
 motion: deepmimic/spinkick
-max_samples: 4000000
+max_iterations: 1000

@@ -3,7 +3,7 @@ character: humanoid
 motion: deepmimic/walk
 tuned_for_hz: 30
 initial_weights: humanoid_heading
-max_samples: 6000000
+max_iterations: 1500
 task_weight: 0.8
 style_weight: 0.2
 train:

@@ -3,7 +3,7 @@ character: humanoid
 motion: gaits_and_punch
 tuned_for_hz: 30
 initial_weights: humanoid_location
-max_samples: 17000000
+max_iterations: 4200
 task_weight: 0.8
 style_weight: 0.2
 train:

@@ -1,4 +1,4 @@
 task: imitate
 character: humanoid
 motion: walk_or_zombie
-max_samples: 3500000
+max_iterations: 850

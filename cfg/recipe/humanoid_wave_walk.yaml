@@ -2,7 +2,7 @@ character: humanoid
 motion: walk_with_wave
 tuned_for_hz: 30
 initial_weights: humanoid_heading
-max_samples: 2000000
+max_iterations: 500
 task:
   name: heading
   min_speed: 1.0

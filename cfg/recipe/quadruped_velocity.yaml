@@ -4,7 +4,7 @@ character: quadruped
 motion: quadruped_gaits
 tuned_for_hz: 30
 actor_inputs: onboard
-max_samples: 10000000
+max_iterations: 2500
 task_weight: 0.5
 style_weight: 0.5
 engine:

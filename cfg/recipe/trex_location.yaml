@@ -3,7 +3,7 @@ character: trex
 motion: trex_gaits
 tuned_for_hz: 30
 initial_weights: trex_walk
-max_samples: 4000000
+max_iterations: 1000
 train:
   discount: 0.98
   target_kl: 0.04

@@ -1,4 +1,4 @@
 task: imitate
 character: trex
 motion: trex_walk
-max_samples: 2000000
+max_iterations: 500

@@ -9,7 +9,7 @@ metric: {name: eval/task_return, goal: maximize}
 parameters:
   task: {value: heading}
   task.max_speed: {value: 1.8}
-  max_samples: {value: 5000000}
+  max_iterations: {value: 1200}
   train.discount: {values: [0.97, 0.98, 0.99]}
   train.target_kl: {distribution: log_uniform_values, min: 0.02, max: 0.1}
   train.critic_learning_rate: {distribution: log_uniform_values, min: 1.0e-3, max: 1.0e-2}

@@ -88,10 +88,34 @@ def frictions(model: mujoco.MjModel) -> list[list[float]]:
     return [sliding[_geoms(model, body)].tolist() for body in range(1, model.nbody)]
 
 
+def inertia_tensor(model: mujoco.MjModel, body: int) -> np.ndarray:
+    """Return the inertia [3, 3] of a body, by MuJoCo's index, along the body's own axes."""
+    axes = np.zeros(9)
+    mujoco.mju_quat2Mat(axes, model.body_iquat[body])
+    return (axes.reshape(3, 3) * _moments(model, body)) @ axes.reshape(3, 3).T
+
+
+def turned_inertias(model: mujoco.MjModel) -> dict[int, np.ndarray]:
+    """Return the inertias that the MJCF leaves wrong, by body in the character's order.
+
+    It gives only the principal moments, since Isaac Gym's importer may ignore their axes.
+    """
+    tensors = {body: inertia_tensor(model, body) for body in range(1, model.nbody)}
+    return {
+        body - 1: tensor
+        for body, tensor in tensors.items()
+        if not np.allclose(tensor, np.diag(_moments(model, body)), 0, 1e-3 * tensor.max())
+    }
+
+
 def colour(model: mujoco.MjModel, body: int) -> list[float]:
     """Return the RGB colour of a body's first shape. `body` is in the character's order."""
     geoms = _geoms(model, body + 1)
     return model.geom_rgba[geoms[0], :3].tolist() if geoms else [0.5, 0.5, 0.5]
+
+
+def _moments(model: mujoco.MjModel, body: int) -> np.ndarray:
+    return np.maximum(model.body_inertia[body], _HELPER_INERTIA)
 
 
 def _text(values: ArrayLike) -> str:
@@ -121,9 +145,8 @@ def _add_body(element: Element, model: mujoco.MjModel, body: int, origin: np.nda
         element,
         "inertial",
         pos=_text(origin + model.body_ipos[body]),
-        quat=_text(model.body_iquat[body]),
         mass=_text(model.body_mass[body] or HELPER_MASS),
-        diaginertia=_text(model.body_inertia[body].clip(min=_HELPER_INERTIA)),
+        diaginertia=_text(_moments(model, body)),
     )
     for geom in _geoms(model, body):
         kind = mujoco.mjtGeom(model.geom_type[geom]).name[len("mjGEOM_") :].lower()

@@ -23,7 +23,6 @@ from amp_isaac.world.scene import Scene
 
 CONTACT_OFFSET = 0.02  # metres: shapes this close are in contact
 _TGS_SOLVER = 1  # PhysX's temporal Gauss-Seidel solver
-_SPACING = 3.0  # metres. Worlds never collide, but PhysX pays for each pair that overlaps.
 
 
 def succeed(result: object, call: str) -> None:
@@ -73,7 +72,8 @@ class Simulation:
         graphics = index if settings.graphics else -1
         self.sim = self.gym.create_sim(index, graphics, gymapi.SIM_PHYSX, sim_params(settings))
         succeed(self.sim is not None, "create_sim")
-        surroundings.add_ground(self.gym, self.sim, scene, self._ground_friction)
+        grid = surroundings.world_origins(scene, settings.num_envs)
+        surroundings.add_ground(self.gym, self.sim, scene, self._ground_friction, grid)
         asset = self._load_asset(text)
         balls = [surroundings.ball_asset(self.gym, self.sim, ball) for ball in scene.props]
 
@@ -90,9 +90,7 @@ class Simulation:
         self.dof_of_joint = [dofs.index(name) for name in character.joint_names]
         self.link_of_body = [links.index(name) for name in character.body_names]
 
-        columns, number = math.ceil(math.sqrt(settings.num_envs)), np.arange(settings.num_envs)
-        spacing = 0 if scene.terrain else _SPACING  # all worlds share one terrain
-        grid = spacing * np.stack([number % columns, number // columns, 0 * number], -1)
+        columns, turned = math.ceil(math.sqrt(settings.num_envs)), mjcf.turned_inertias(model)
         self.origins = torch.tensor(grid, dtype=torch.float32, device=settings.device)
         drives, self.envs = self._drive_properties(asset, model), []
         worlds = torch.stack(variation(scene.randomisation, settings.num_envs), -1).tolist()
@@ -104,13 +102,10 @@ class Simulation:
             own["stiffness"] *= gain
             own["damping"] *= gain
             actor = self._add_actor(index, origin, asset, own, friction, model)
+            if added_mass or turned:
+                self._correct_bodies(env, actor, added_mass, turned)
             if not index:
-                self._check_inertias(model)
-            if added_mass:
-                bodies = self.gym.get_actor_rigid_body_properties(env, actor)
-                bodies[self.link_of_body[0]].mass += added_mass
-                changed = self.gym.set_actor_rigid_body_properties(env, actor, bodies, False)
-                succeed(changed, "set_actor_rigid_body_properties")
+                self._check_inertias(model, added_mass)
             for place, (ball, shape) in enumerate(zip(scene.props, balls)):
                 self._add_ball(index, origin + np.array([2 + place, 0, 1]), ball, shape)
         succeed(self.gym.prepare_sim(self.sim), "prepare_sim")
@@ -196,8 +191,21 @@ class Simulation:
         if self._graphics:
             gym.set_rigid_body_color(env, actor, 0, gymapi.MESH_VISUAL, gymapi.Vec3(*COLOUR))
 
-    def _check_inertias(self, model: mujoco.MjModel) -> None:
-        """Refuse an asset whose masses or centres of mass differ from the model's.
+    def _correct_bodies(
+        self, env: gymapi.Env, actor: int, added_mass: float, inertias: dict[int, np.ndarray]
+    ) -> None:
+        """Add mass to the root, and give some of the bodies these inertia tensors [3, 3]."""
+        bodies = self.gym.get_actor_rigid_body_properties(env, actor)
+        bodies[self.link_of_body[0]].mass += added_mass
+        for body, rows in inertias.items():
+            inertia = gymapi.Mat33()
+            inertia.x, inertia.y, inertia.z = (gymapi.Vec3(*row) for row in rows.tolist())
+            bodies[self.link_of_body[body]].inertia = inertia
+        changed = self.gym.set_actor_rigid_body_properties(env, actor, bodies, False)
+        succeed(changed, "set_actor_rigid_body_properties")
+
+    def _check_inertias(self, model: mujoco.MjModel, added_mass: float) -> None:
+        """Refuse an asset whose masses, centres of mass or inertias differ from the model's.
 
         An importer that worked them out by itself would silently give another character.
         """
@@ -207,10 +215,15 @@ class Simulation:
         )
         centres = (character.body_com + character.links.body_origin).numpy()
         for body, link in enumerate(self.link_of_body):
-            mass, com = loaded[link].mass, loaded[link].com
+            mass, com = loaded[link].mass - (0 if body else added_mass), loaded[link].com
             wanted = [model.body_mass[body + 1] or mjcf.HELPER_MASS, *centres[body]]
             if not np.allclose([mass, com.x, com.y, com.z], wanted, rtol=0.01, atol=0.002):
                 raise EngineError(
                     f"Isaac Gym loaded {character.body_names[body]} with another mass or centre of "
                     f"mass ({mass:.3f} kg at {com.x:.3f}, {com.y:.3f}, {com.z:.3f})"
                 )
+            inertia, own = loaded[link].inertia, mjcf.inertia_tensor(model, body + 1)
+            rows = [[row.x, row.y, row.z] for row in (inertia.x, inertia.y, inertia.z)]
+            if not np.allclose(rows, own, rtol=0, atol=0.02 * own.max()):
+                name = character.body_names[body]
+                raise EngineError(f"Isaac Gym loaded {name} with another inertia: {rows}")

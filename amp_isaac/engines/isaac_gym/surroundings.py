@@ -13,6 +13,8 @@ from amp_isaac.world.scene import Scene
 from amp_isaac.world.terrain import FLOOR
 
 MAX_SPIN = 100.0  # rad/s
+_SPACING = 3.0  # metres. Worlds never collide, but PhysX pays for each pair that overlaps.
+_WORLDS_IN_A_LANE = 64  # of terrain, which is repeated side by side
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 # The top and the sides of a box, anticlockwise as seen from outside.
 _FACES = np.array([[1, 5, 7, 3], [0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6]])
@@ -33,8 +35,20 @@ def shape_friction(wanted: float, ground: float) -> float:
     return max(0.0, 2 * wanted - ground)
 
 
-def add_ground(gym: gymapi.Gym, sim: gymapi.Sim, scene: Scene, friction: float) -> None:
-    """Add the ground plane, and any terrain as one triangle mesh."""
+def world_origins(scene: Scene, count: int) -> np.ndarray:
+    """Return where each world's origin is in the sim [count, 3]: on a grid, or in terrain lanes."""
+    number = np.arange(count)
+    if scene.terrain:
+        pitch = scene.terrain.width + 2 * _SPACING
+        return np.outer(number // _WORLDS_IN_A_LANE, [0, pitch, 0])
+    columns = math.ceil(math.sqrt(count))
+    return _SPACING * np.stack([number % columns, number // columns, 0 * number], -1)
+
+
+def add_ground(
+    gym: gymapi.Gym, sim: gymapi.Sim, scene: Scene, friction: float, origins: np.ndarray
+) -> None:
+    """Add the ground plane, and one triangle mesh with any terrain at each of the `origins`."""
     plane = gymapi.PlaneParams()
     plane.normal, plane.distance = gymapi.Vec3(0.0, 0.0, 1.0), -FLOOR if scene.terrain else 0.0
     plane.static_friction = plane.dynamic_friction = friction
@@ -42,7 +56,8 @@ def add_ground(gym: gymapi.Gym, sim: gymapi.Sim, scene: Scene, friction: float) 
     gym.add_ground(sim, plane)
     if scene.terrain:
         centres, halves = scene.terrain.boxes().numpy().transpose(1, 0, 2)[:, :, None]
-        vertices = (centres + halves * _CORNERS).astype(np.float32)
+        lanes = np.unique(origins, axis=0)[:, None, None]
+        vertices = np.concatenate(lanes + centres + halves * _CORNERS).astype(np.float32)
         firsts = len(_CORNERS) * np.arange(len(vertices))[:, None, None]
         triangles = (firsts + _FACES[:, [0, 1, 2, 0, 2, 3]]).astype(np.uint32)
         mesh = gymapi.TriangleMeshParams()

@@ -81,6 +81,7 @@ AssetOptions = _record(
     enable_gyroscopic_forces=True,
 )
 Transform = _record(p=Vec3())
+Mat33 = _record(x=None, y=None, z=None)
 CameraProperties = _record()
 RigidShapeProperties = _record(filter=0, friction=1.0, restitution=0.0)
 
@@ -209,6 +210,7 @@ class Gym:
         env.actors.append(SimpleNamespace(asset=asset, position=tuple(pose.p), shapes=shapes))
         if len(env.actors) == 1:
             env.asset, env.masses = asset, asset.model.body_mass[asset.bodies]
+            env.inertias = asset.model.body_inertia[asset.bodies, None] * np.eye(3)
         return len(env.actors) - 1
 
     def set_actor_dof_properties(self, env, actor, properties):
@@ -237,11 +239,20 @@ class Gym:
 
     def get_actor_rigid_body_properties(self, env, actor):
         centres = env.asset.model.body_ipos[env.asset.bodies]
-        return [SimpleNamespace(mass=m, com=Vec3(*c)) for m, c in zip(env.masses, centres)]
+        tensors = [
+            SimpleNamespace(**{axis: Vec3(*row) for axis, row in zip("xyz", rows)})
+            for rows in env.inertias.tolist()
+        ]
+        return [
+            SimpleNamespace(mass=m, com=Vec3(*c), inertia=i)
+            for m, c, i in zip(env.masses, centres, tensors)
+        ]
 
     def set_actor_rigid_body_properties(self, env, actor, props, recomputeInertia=False):
         insist(not recomputeInertia, "the inertias are the model's own")
         env.masses = np.array([body.mass for body in props])
+        rows = [(body.inertia.x, body.inertia.y, body.inertia.z) for body in props]
+        env.inertias = np.array([[(r.x, r.y, r.z) for r in tensor] for tensor in rows])
         return True
 
     def set_rigid_body_color(self, env, actor, body, mesh, colour):
@@ -252,6 +263,8 @@ class Gym:
 
         self._advance(["envs"], "prepared")
         insist(all(env.drives is not None for env in sim.envs), "set each actor's drives")
+        crowd = collections.Counter(env.actors[0].position for env in sim.envs)
+        insist(max(crowd.values()) <= 128, "so many actors in one spot overflow PhysX's pairs")
         filters = {tuple(shape.filter for shape in env.actors[0].shapes) for env in sim.envs}
         insist(len(filters) == 1, "the stand-in models the same filters in every env")
         sim.worlds = physics.Worlds(sim, *filters)

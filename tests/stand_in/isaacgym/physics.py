@@ -31,6 +31,10 @@ class Asset:
             all(body.find("inertial") is not None for body in self.xml.iter("body")),
             "a link needs mass",
         )
+        insist(
+            not any("quat" in inertial.attrib for inertial in self.xml.iter("inertial")),
+            "the importer ignores the axes of an inertia",
+        )
 
         def depth_first(body):  # siblings by name, not in the file's order
             below = [b for b in range(2, model.nbody) if model.body_parentid[b] == body]
@@ -99,6 +103,11 @@ class Worlds:
         """
         root, model = ElementTree.fromstring(ElementTree.tostring(asset.xml)), asset.model
         world, add = root.find("worldbody"), ElementTree.SubElement
+        for body, tensor in zip(asset.bodies, sim.envs[0].inertias):
+            inertial = root.find(f".//body[@name='{model.body(body).name}']/inertial")
+            del inertial.attrib["diaginertia"]
+            entries = tensor[[0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]]
+            inertial.set("fullinertia", " ".join(map(str, entries)))
         add(world, "geom", type="plane", size="0 0 1", pos=f"0 0 {-sim.ground.distance}")
         for corners in sim.boxes:
             centre, half = (" ".join(map(str, x)) for x in (corners.mean(0), corners.std(0)))
