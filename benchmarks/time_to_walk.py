@@ -2,8 +2,8 @@
 
     pip install skrl pybullet && python benchmarks/time_to_walk.py
 
-All three use one environment, and the walk and the evaluation of `skills`. A peer is
-stopped at a multiple of our time on that seed, and its time is then a lower bound.
+All use one environment, and the walk and the evaluation of `skills`. skrl is stopped after
+`--minutes` of training, and its time is then a lower bound.
 """
 
 from __future__ import annotations
@@ -13,10 +13,11 @@ import os
 import tempfile
 import time
 from contextlib import closing
-from statistics import median
 
 from skills import SKILLS, Race
 from skrl_peer import Peer
+
+from amp_isaac.learn.learners import learner_names
 
 
 def race_peer(seed: int, tuned: bool, cap: float) -> Race:
@@ -33,28 +34,14 @@ def race_peer(seed: int, tuned: bool, cap: float) -> Race:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--published-cap", type=float, default=5.2, help="times our time")
-    parser.add_argument("--tuned-cap", type=float, default=2.0, help="times our time")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--tuned", action="store_true", help="give skrl our settings")
     options = parser.parse_args()
-    peers = {
-        "skrl, published settings": (False, options.published_cap),
-        "skrl, our settings": (True, options.tuned_cap),
-    }
-    results: dict[str, list[tuple[float, float, bool]]] = {name: [] for name in ("ours", *peers)}
-    for seed in options.seeds:
-        one_rate = {"seed": seed, "train.coarse_physics_until": 0}  # as the peers have
-        races = {"ours": Race(SKILLS["walk"], one_rate).run_ours()}
-        own = races["ours"].seconds
-        for name, (tuned, cap) in peers.items():
-            races[name] = race_peer(seed, tuned, cap * own)
-        for name, race in races.items():
-            print(f"seed {seed}, {name}: {race}", flush=True)
-            results[name].append((race.seconds, race.seconds / own, race.is_won))
-    for name, runs in results.items():
-        seconds, ratios, walked = zip(*runs)
-        bound = "" if all(walked) else "more than "
-        print(f"{name}: {bound}{median(seconds):.0f} s, {bound}{median(ratios):.1f} times ours")
+    for learner in learner_names():
+        race = Race(SKILLS["walk"], {"learner": learner, "seed": options.seed}).run_ours()
+        print(f"{learner}: {race}", flush=True)
+    print(f"skrl: {race_peer(options.seed, options.tuned, 60 * options.minutes)}")
 
 
 if __name__ == "__main__":
