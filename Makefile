@@ -51,8 +51,9 @@ wheel: .venv/.dev
 	touch $@
 
 # pybullet, which is the [mocap] extra, builds only on Linux. The tests that need it skip elsewhere.
+AND_MOCAP := ,mocap
 .venv/.dev: .venv/.base
-	$(BIN)/pip install --quiet -e ".[dev,gpu]" $(if $(filter Linux,$(shell uname -s)),pybullet)
+	$(BIN)/pip install --quiet -e ".[dev,gpu$(if $(filter Linux,$(shell uname -s)),$(AND_MOCAP))]"
 	touch $@
 
 # On 3.8 pip backtracks for minutes, and uv does not.

@@ -69,6 +69,12 @@ def test_a_simulator_on_a_gpu_brings_its_preset(machine, overrides, is_gpu_prese
     assert not train.compile_features
 
 
+def test_a_machine_without_a_gpu_has_no_preset(machine):
+    machine(torch_starts=False)
+    train = experiment_of("train.eval_every=7").config.train
+    assert (train.prior.batch_size, train.eval_every) == (256, 7)
+
+
 @pytest.mark.skipif(not has_extra(), reason="no [mocap] extra")
 def test_a_recipe_has_as_many_iterations_on_a_gpu(machine):
     on_cpu = experiment_of("recipe=humanoid_run").config

@@ -39,12 +39,14 @@ class PolicyUpdate:
 
     def __init__(self, parts: TrainingParts) -> None:
         self._parts = parts
-        train = parts.config.train
+        config, train = parts.config, parts.config.train
         self.actor_optimizer = Muon.of(parts.actor, train.actor_learning_rate, parts.dtype)
         self.critic_optimizer = Muon.of(parts.critic, train.critic_learning_rate, parts.dtype)
         root_pose, _, root_motion, _ = error_weights(parts.reference)
         self._root_weights = root_pose + root_motion
-        self._has_goal = parts.env.task.has_goal and parts.config.task_weight > 0
+        self._has_goal = parts.env.task.has_goal and config.task_weight > 0
+        has_penalties = any(weight < 0 for weight in config.rewards.values())
+        self._alive = has_penalties * _ALIVE_REWARD * (config.style_weight or config.task_weight)
 
     def train_on(
         self, imagined: Imagined, progress: float, learning_rate: float, trust: float
@@ -57,11 +59,9 @@ class PolicyUpdate:
         parts, rollout, survival = self._parts, imagined.rollout, imagined.survival
         config, steps = parts.config, rollout.steps
         rewards = parts.rewards(steps, sloped=True)["total"]
-        has_penalties = any(weight < 0 for weight in config.rewards.values())
-        alive = has_penalties * _ALIVE_REWARD * (config.style_weight or config.task_weight)
         values = parts.critic.value(steps.observation, steps.privileged)[..., 0]
         returns = lambda_returns(
-            rewards + alive, survival, values, config.train.discount, config.train.gae_lambda
+            rewards + self._alive, survival, values, config.train.discount, config.train.gae_lambda
         )
         reached = torch.cat([torch.ones_like(survival[:1]), survival[:-1].detach().cumprod(0)])
         penalties = _EXCESS_WEIGHT * self._excess(imagined) + self._guidance(rollout, progress)
