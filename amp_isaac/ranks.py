@@ -13,6 +13,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from amp_isaac.capture import outside
 from amp_isaac.errors import UserError, one_line
 
 _PATIENCE = timedelta(minutes=10)  # for a rank that is silent. One that dies is noticed at once.
@@ -60,14 +61,15 @@ def average_(tensors: Sequence[Tensor]) -> None:
     """Replace each tensor by its mean over the ranks, in one exchange."""
     if count() > 1:
         flat = torch.cat([tensor.flatten() for tensor in tensors]) / count()
-        dist.all_reduce(flat)
+        outside(dist.all_reduce, flat, writes=[flat])
         for tensor, part in zip(tensors, flat.split([tensor.numel() for tensor in tensors])):
             tensor.copy_(part.view_as(tensor))
 
 
 def means(figures: Mapping[str, Tensor]) -> dict[str, float]:
     """Return each figure's mean over the ranks. The host waits for the device just once."""
-    values = torch.stack(list(figures.values()))
+    device = next(iter(figures.values())).device
+    values = torch.stack([figure.to(device) for figure in figures.values()])
     average_([values])
     return dict(zip(figures, values.tolist()))
 

@@ -12,6 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from amp_isaac import rotations
+from amp_isaac.capture.tape import waits_for_device
 from amp_isaac.character.kinematics import body_poses
 from amp_isaac.cli.overrides import parse_overrides
 from amp_isaac.config.layers import merge
@@ -161,7 +162,7 @@ def make_parts(env, *overrides):
 
 
 def iterate(learner, parts, progress):
-    parts.env.set_progress(progress)
+    parts.set_progress(progress)
     return learner.iterate(progress)
 
 
@@ -212,20 +213,12 @@ class RunsCode:
         return open, (self.path, "w")
 
 
-# Operations that read a value back, size their result by the data, or upload host data.
-SYNCING = ("_local_scalar_dense", "nonzero", "masked_select", "unique", "lift_fresh", "equal")
-
-
 class SyncCounter(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.syncs = []
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        name = function.__name__
-        by_mask = name.startswith(("index.", "index_put")) and any(
-            index is not None and index.dtype == torch.bool for index in args[1]
-        )
-        if by_mask or name.lstrip("_").startswith(tuple(n.lstrip("_") for n in SYNCING)):
-            self.syncs.append(name)
+        if waits_for_device(function, args):
+            self.syncs.append(function.__name__)
         return function(*args, **(kwargs or {}))

@@ -58,8 +58,8 @@ def test_the_paper_preset_turns_off_every_aid_even_those_of_a_recipe(humanoid):
 def test_each_aid_has_its_own_schedule(humanoid):
     untils = ["train.guide_until=0.2", "train.follow_until=0.4", "train.ease_until=0.8"]
     parts = make_parts(make_env(humanoid), FOLLOW, *untils)
-    parts.env.set_progress(0.1)
-    now = parts.aids.guide.weight(0.1), parts.aids.following.weight, parts.env.task.ease
+    parts.set_progress(0.1)
+    now = parts.aids.guide.weight, parts.aids.following.weight, parts.env.task.ease
     assert now == pytest.approx((0.5, 0.65, 0.875))
 
 
@@ -88,7 +88,7 @@ def test_a_soft_drive_is_guided_less(humanoid):
     knee = {"stiffness": 50, "damping": 5, "torque_limit": 150}
     soft = Character(replace(humanoid.source, drives={"left_knee": knee, **humanoid.source.drives}))
     parts = make_parts(make_env(soft))
-    _, weights = parts.aids.cloning(parts.aids.lead(collected(parts).steps, progress=0))
+    _, weights = parts.aids.cloning(parts.aids.lead(collected(parts).steps))
     by_joint = dict(zip(soft.joint_names, weights[0, 0].tolist()))
     assert by_joint.pop("left_knee") == pytest.approx(50 / (0.9 * toppling_stiffness(soft)))
     assert set(by_joint.values()) == {1}
@@ -101,7 +101,7 @@ def test_the_guide_draws_the_actor_to_its_targets(humanoid):
         parts = make_parts(make_env(humanoid), f"train.guide_weight={weight}", *settings)
         rollout = collected(parts)
         make_learner(parts).update_policy(rollout, 0)
-        targets, _ = parts.aids.cloning(parts.aids.lead(rollout.steps, progress=0))
+        targets, _ = parts.aids.cloning(parts.aids.lead(rollout.steps))
         return (parts.actor(rollout.observation) - targets).square().mean()
 
     assert gap(1e3) < 0.5 * gap(1e-9)
@@ -135,7 +135,9 @@ def test_only_an_early_failure_retries_its_start(humanoid):
 
 def follower(clips, humanoid):
     reference = Reference(clips, humanoid, 2, 30, CPU)
-    aid = ClipFollowing(reference, 3, Schedule(0.8, 0.2), strict_from=0.5)
+    aid = ClipFollowing(
+        reference, 3, Schedule(0.8, 0.2), strict_from=0.5, device=torch.device("cpu")
+    )
     aid.reset(torch.ones(3, dtype=torch.bool), torch.full((3,), 4))
     return aid, reference
 

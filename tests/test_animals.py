@@ -73,14 +73,14 @@ def test_evaluation_draws_commands_evenly_and_training_also_asks_for_a_stand():
 
 def test_early_in_training_an_episode_that_stalls_in_its_clips_gait_fails():
     env = velocity_env(training=True)
-    env.task.ease = 1
+    env.task.set_ease(1)
     env.reset()
     assert env.task.wanted[:, 0].tolist() == pytest.approx([0.5] * 4, abs=0.01)
     env.engine.state.coordinates.root_vel[:2] = 0
     for _ in range(15):
         env.task.advance(env.engine.state)
     assert env.task.failed(env.engine.state).tolist() == [True, True, False, False]
-    env.task.ease = 0
+    env.task.set_ease(0)
     assert env.task.failed(env.engine.state) is None
 
 

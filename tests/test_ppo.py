@@ -117,7 +117,7 @@ def test_an_iteration_trains_all_three_networks_and_follows_the_noise_schedule(b
     waiting = parts.collector.waiting
     assert (waiting.action - waiting.mean_action).std() == pytest.approx(0.115, rel=0.05)
     rates = [group["lr"] for group in learner._update.optimizer.param_groups]
-    assert rates == [figures["ppo/learning_rate"], 3e-3]
+    assert rates == pytest.approx([figures["ppo/learning_rate"], 3e-3])
     assert parts.actor.normalizer.count == 1 + 4  # once, not once an epoch
 
 

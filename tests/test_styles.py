@@ -39,7 +39,7 @@ def two_styles(humanoid):
 def guided(parts, windows, styles):
     """The guide's targets and their weights, for one step of each environment."""
     steps = replace(collected(parts).steps, window=windows, style=styles)
-    targets, weights = parts.aids.cloning(parts.aids.lead(steps, progress=0))
+    targets, weights = parts.aids.cloning(parts.aids.lead(steps))
     return targets[0], weights[0]
 
 
@@ -70,7 +70,9 @@ def test_a_style_that_is_absent_from_a_rollout_is_not_trained(humanoid, two_styl
     priors = make_parts(make_env(humanoid, two_styles)).priors
     before = deepcopy(priors[1].state_dict())
     styles, usable = torch.tensor([[0, 0, 0, 1]]), torch.tensor([[1, 1, 1, 0]]).bool()
-    figures = priors.update(torch.randn(1, 4, 2, 78), styles, usable, 0)
+    figures = priors.update(
+        torch.randn(1, 4, 2, 78), styles, usable, 0, priors.present(styles, usable)
+    )
     assert {name.split("/")[0] for name in figures} == {"slow"}
     assert len(priors[0].replay) > len(priors[1].replay) == 0
     assert_identical(before, priors[1].state_dict())
@@ -94,7 +96,7 @@ def test_each_prior_scores_and_learns_from_its_own_style_only(humanoid, two_styl
     wanted = torch.tensor([scores[0][0], scores[1][1], 0, scores[1][3]])
     assert_close(priors.reward(windows, styles)[0], wanted)
     assert guided(parts, windows, styles)[1].sum(-1).tolist() == [28, 28, 0, 28]
-    assert "fast/accuracy" in priors.update(windows, styles, ~broken, 0)
+    assert "fast/accuracy" in priors.update(windows, styles, ~broken, 0, [True, True])
     for index, speed in enumerate((0.5, 2.0)):
         assert (priors[index].replay.windows == windows[0, index]).all()
         assert priors[index].sample_reference(99)[..., 4].mean() == pytest.approx(speed, rel=0.05)

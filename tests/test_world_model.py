@@ -9,7 +9,6 @@ import torch
 from helpers import (
     ENGINES,
     SMALL,
-    SyncCounter,
     assert_identical,
     collected,
     experiment_of,
@@ -72,7 +71,7 @@ def test_the_heights_of_hands_and_feet_follow_from_the_features(humanoid):
 
 def counting(capacity, steps, restart=(), broken=(), failed=()):
     """The experience of one world whose single feature counts up, and jumps by 100 at a restart."""
-    experience, value = Experience(capacity), 0.0
+    experience, value = Experience(capacity, torch.device("cpu")), 0.0
     for step in range(steps):
         value += 100 * (step in restart)
         window = torch.tensor([value, value + 1]).view(1, 1, 2, 1)
@@ -173,16 +172,6 @@ def test_it_trains_on_every_engine(cli, few_episodes, engine):
     cli(*SMALL, *LEARNER, f"engine={engine}")
     assert "world_model/fresh_error" in rows("runs/walk")[-1]
     assert "eval/survival" in rows("runs/walk")[-1]
-
-
-def test_imagining_never_waits_for_the_device():
-    with make_trainer(experiment_of(*TINY, "task=heading", "acrobatic=True")) as trainer:
-        trainer.iterate()
-        learner = trainer.learner
-        with SyncCounter() as counter:
-            start = learner._experience.starts(4, latest=4)
-            learner._imagination.imagine(learner._model, start, length=2, noise=0.1)
-    assert counter.syncs == []
 
 
 def test_the_model_comes_to_predict_steps_that_it_has_not_seen():

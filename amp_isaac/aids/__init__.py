@@ -15,6 +15,7 @@ from amp_isaac.aids.following import ClipFollowing
 from amp_isaac.aids.guide import Cloning, Guide, Lead
 from amp_isaac.aids.retry import RetriedStarts
 from amp_isaac.amp.priors import Priors
+from amp_isaac.capture import switches
 from amp_isaac.config.schema import Config
 from amp_isaac.env.aid import EpisodeAid
 from amp_isaac.env.environment import Environment, Transition
@@ -36,15 +37,15 @@ class Aids:
     guide: Guide | None
     following: ClipFollowing | None
 
-    def guide_weight(self, progress: float) -> float:
-        return self.guide.weight(progress) if self.guide else 0.0
+    def switches(self) -> list[bool]:
+        """Return what the aids' methods branch on now."""
+        return switches([*self.in_episodes, *filter(None, [self.guide])])
 
-    def lead(self, steps: Transition, progress: float) -> Lead | None:
+    def lead(self, steps: Transition) -> Lead | None:
         """Return where the guide would have led these steps, while it has any weight."""
-        if not (self.guide and self.guide.weight(progress)):
+        if not (self.guide and self.guide.is_on):
             return None
-        along_clip = self.following is not None and self.following.is_strict
-        return self.guide.lead(steps, progress, along_clip)
+        return self.guide.lead(steps, self.following is not None and self.following.is_strict)
 
     def cloning(self, lead: Lead | None) -> Cloning | None:
         """Return the guide's loss for the actions of the steps that have this lead."""
@@ -61,7 +62,13 @@ def make_aids(config: Config, env: Environment, priors: Priors, reference: Refer
     if train.follow_weight and config.style_weight:
         first, last = train.follow_weight
         weight = Schedule(first, last, train.follow_until or train.guide_until)
-        following = ClipFollowing(env.reference, env.num_envs, weight, train.strict_follow_weight)
+        following = ClipFollowing(
+            env.reference,
+            env.num_envs,
+            weight,
+            train.strict_follow_weight,
+            reference.features.device,
+        )
         in_episodes.append(following)
     if train.guide_weight and config.style_weight:
         fading = Schedule(train.guide_weight, 0, train.guide_until)

@@ -29,9 +29,9 @@ class EarlyTermination(EpisodeAid):
     def __init__(self, reference: Reference, until: float) -> None:
         self._until = until
         self._is_on = True
-        self._least_height = _HEIGHT_SHARE * reference.features[:, ROOT_HEIGHT].min()
+        self._least_height = _HEIGHT_SHARE * float(reference.features[:, ROOT_HEIGHT].min())
         lean = (-reference.features[:, GRAVITY_UP].max()).clamp(-1, 1).acos() + _EXTRA_LEAN
-        self._most_gravity_up = torch.where(lean < torch.pi, -lean.cos(), torch.inf)
+        self._most_gravity_up = -float(lean.cos()) if lean < torch.pi else torch.inf
 
     def set_progress(self, progress: float) -> None:
         self._is_on = progress < self._until
@@ -46,6 +46,6 @@ class EarlyTermination(EpisodeAid):
         """Return a smooth step [...] from 1 to 0 where `failed` has a sharp one, for gradients."""
         if not self._is_on:
             return torch.ones_like(features[..., ROOT_HEIGHT])
-        above = (features[..., ROOT_HEIGHT] / self._least_height.to(features) - 1) / _SOFT_HEIGHT
-        upright = (self._most_gravity_up.to(features) - features[..., GRAVITY_UP]) / _SOFT_LEAN
+        above = (features[..., ROOT_HEIGHT] / self._least_height - 1) / _SOFT_HEIGHT
+        upright = (self._most_gravity_up - features[..., GRAVITY_UP]) / _SOFT_LEAN
         return above.sigmoid() * upright.sigmoid()

@@ -80,9 +80,10 @@ class ClipFollowing(EpisodeAid):
     Args:
         weight: The share of the style reward that is for following.
         strict_from: From this weight up, an episode that strays from its clip fails. None: never.
+        device: The learner's, where `blend` is called.
 
     Attributes:
-        weight: The share now.
+        weight: The share now, as a tensor with no dimensions.
         is_strict: Whether straying fails an episode now.
     """
 
@@ -90,7 +91,12 @@ class ClipFollowing(EpisodeAid):
     saved = ("row", "active")
 
     def __init__(
-        self, reference: Reference, num_envs: int, weight: Schedule, strict_from: float | None
+        self,
+        reference: Reference,
+        num_envs: int,
+        weight: Schedule,
+        strict_from: float | None,
+        device: torch.device,
     ) -> None:
         self._reference = reference
         self._schedule = weight
@@ -99,11 +105,13 @@ class ClipFollowing(EpisodeAid):
         self.active = torch.ones_like(self.row, dtype=torch.bool)
         self._strayed = ~self.active
         self._follower = Follower(reference)
+        self.weight = torch.zeros((), device=device)
         self.set_progress(0)
 
     def set_progress(self, progress: float) -> None:
-        self.weight = self._schedule(progress)
-        self.is_strict = self._strict_from is not None and self.weight >= self._strict_from
+        weight = self._schedule(progress)
+        self.weight.fill_(weight)
+        self.is_strict = self._strict_from is not None and weight >= self._strict_from
 
     def reset(self, mask: Tensor, start_row: Tensor) -> None:
         self.row = torch.where(mask, start_row, self.row)

@@ -50,6 +50,10 @@ class Guide:
         priors: One for each of the reference's groups. Its normaliser defines "nearest".
         fading: The weight of the loss.
         least_weight: The weight never falls below this.
+
+    Attributes:
+        weight: The weight now, as a tensor with no dimensions.
+        is_on: Whether that is above 0.
     """
 
     def __init__(
@@ -64,12 +68,16 @@ class Guide:
         self._columns_of_group = reference.features.new_zeros(shape)
         for columns, group in zip(self._columns_of_group, reference.groups):
             columns[columns_of(reference.character, group.joints, group.has_root)] = 1
+        self.weight = reference.features.new_zeros(())
+        self.set_progress(0)
 
-    def weight(self, progress: float) -> float:
-        return max(self._fading(progress), self._least_weight)
+    def set_progress(self, progress: float) -> None:
+        weight = max(self._fading(progress), self._least_weight)
+        self.weight.fill_(weight)
+        self.is_on = weight > 0
 
     @torch.no_grad()
-    def lead(self, steps: Transition, progress: float, along_clip: bool) -> Lead:
+    def lead(self, steps: Transition, along_clip: bool) -> Lead:
         """Find the state of a clip that each step of a rollout should have led to.
 
         Args:
@@ -89,7 +97,7 @@ class Guide:
         if along_clip:
             followed = self._reference.features_at(steps.aids[following.ROW])
             features = torch.where(steps.aids[following.ACTIVE][..., None], followed, features)
-        return Lead(features, self.weight(progress) * is_led)
+        return Lead(features, self.weight * is_led)
 
     def cloning(self, lead: Lead) -> Cloning:
         """Return the loss toward the PD targets that go with a lead.

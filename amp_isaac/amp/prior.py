@@ -78,13 +78,13 @@ class Prior(nn.Module):
             scores = self.discriminator(self.normalized(windows.flatten(0, -3)))
             return reward(scores).view(windows.shape[:-2])
 
-    def penalty_weight(self, progress: float) -> float:
+    def penalty_weight(self, progress: float | Tensor) -> Tensor:
         """Return the gradient penalty's weight, which falls geometrically over the run."""
         start, end = self.config.gradient_penalty or self.objective.penalty_weights
-        return float(start * (end / start) ** progress)
+        return start * (end / start) ** torch.as_tensor(progress)
 
     def loss(
-        self, reference: Tensor, policy: Tensor, penalty_weight: float
+        self, reference: Tensor, policy: Tensor, penalty_weight: float | Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the objective's loss plus the gradient penalty, and figures to log.
 
@@ -103,22 +103,21 @@ class Prior(nn.Module):
         }
         return loss, {name: value.detach() for name, value in figures.items()}
 
-    def update(self, windows: Tensor, progress: float) -> dict[str, Tensor]:
+    def update(self, windows: Tensor, progress: float | Tensor) -> dict[str, Tensor]:
         """Train on one rollout's windows, and return the last step's figures."""
         fresh, size = windows.flatten(0, -3), self.config.batch_size
         self.replay.store(draw(fresh, max(1, self.config.replay_size // _REPLAY_ITERATIONS)))
         both = [self.sample_reference(_NORMALIZER_SAMPLES), draw(fresh, _NORMALIZER_SAMPLES)]
         self.normalizer.update(torch.cat(both))
+        penalty_weight = self.penalty_weight(progress)
         for _ in range(self.config.steps):
             policy = torch.cat([draw(fresh, size // 2), self.replay.sample(size // 2)])
-            loss, figures = self.loss(
-                self.sample_reference(size), policy, self.penalty_weight(progress)
-            )
+            loss, figures = self.loss(self.sample_reference(size), policy, penalty_weight)
             self.optimizer.zero_grad()
             loss.backward()
             ranks.average_([p.grad for p in self.parameters() if p.grad is not None])
             self.optimizer.step()
-        return figures
+        return {**figures, "penalty_weight": penalty_weight}
 
     def training_state(self) -> dict[str, Any]:
         """Return the weights and the optimiser's moments. Each rank saves its replay apart."""

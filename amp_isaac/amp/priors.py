@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from amp_isaac import ranks
 from amp_isaac.amp.prior import Prior
+from amp_isaac.amp.replay import draw_where
 
 
 @dataclass(frozen=True)
@@ -54,25 +56,27 @@ class Priors:
             judges += own
         return total / judges.clamp(min=1)
 
-    def update(
-        self, windows: Tensor, styles: Tensor, usable: Tensor, progress: float
-    ) -> dict[str, Tensor]:
-        """Train each prior on the `usable` windows of its style, and return figures to log.
+    def present(self, styles: Tensor, usable: Tensor) -> list[bool]:
+        """Return, for each prior, whether every rank has a `usable` window of its style."""
+        if self._style_count == 1:  # Only with more does the host have to wait for the device.
+            return [True] * len(self._members)
+        is_absent = torch.stack([~((styles == m.style) & usable).any() for m in self]).float()
+        ranks.average_([is_absent])
+        return [not share for share in is_absent.tolist()]
 
-        A prior is left as it is if, on any rank, the rollout has no window of its style.
-        """
-        counts = [((styles == member.style) & usable).flatten().cumsum(0) for member in self]
-        absent = [0.0] * len(counts)
-        if self._style_count > 1:  # Only then does the host have to wait for the device.
-            is_absent = torch.stack([count[-1] == 0 for count in counts]).float()
-            ranks.average_([is_absent])
-            absent = is_absent.tolist()
+    def update(
+        self,
+        windows: Tensor,
+        styles: Tensor,
+        usable: Tensor,
+        progress: float | Tensor,
+        present: list[bool],
+    ) -> dict[str, Tensor]:
+        """Train each `present` prior on the `usable` windows of its style, and return figures."""
         figures = {}
-        for member, count, skipped in zip(self, counts, absent):
-            if skipped:
-                continue
-            picks = torch.rand(member.prior.windows_needed, device=count.device) * count[-1]
-            rows = torch.searchsorted(count, picks, right=True).clamp(max=len(count) - 1)
+        for member in itertools.compress(self, present):
+            is_own = (styles == member.style) & usable
+            rows = draw_where(is_own, member.prior.windows_needed)
             fresh = member.select(windows.flatten(0, 1).index_select(0, rows))
             label = f"{member.name}/" if len(self._members) > 1 else ""
             figures.update({label + k: v for k, v in member.prior.update(fresh, progress).items()})

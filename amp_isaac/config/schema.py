@@ -153,6 +153,11 @@ class TrainConfig:
     )
 
     overlap: bool = setting(True, "Collect the next rollout while learning from this one.")
+    cuda_graphs: Optional[bool] = setting(
+        None,
+        "On a GPU, replay an iteration as CUDA graphs. null: all but the parts that call your own "
+        "task or terms.",
+    )
     compile_features: bool = setting(
         False, "Use torch.compile, which needs a C++ compiler and takes a while to start."
     )

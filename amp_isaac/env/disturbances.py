@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from amp_isaac.capture import outside
 from amp_isaac.config.schema import Randomisation
 from amp_isaac.engines.base import Engine
 from amp_isaac.saved import Saved
@@ -58,4 +59,5 @@ class Disturbances(Saved):
             self._countdown + due * self._settings.push_seconds - context.control_period
         )
         kick = [context.uniform(-most, most), context.uniform(-most, most), context.zeros()]
-        engine.set_state(due, replace(now, root_vel=now.root_vel + torch.stack(kick, -1)))
+        pushed = replace(now, root_vel=now.root_vel + torch.stack(kick, -1))
+        outside(engine.set_state, due, pushed, writes=engine.state.tensors())

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from amp_isaac.capture import outside
 from amp_isaac.config.names import builtin_rewards
 from amp_isaac.config.schema import Config
 from amp_isaac.engines.base import Engine
@@ -190,7 +191,7 @@ class Environment(Saved):
         previous_body_pos = state.body_pos.clone()
         self._action = joint_targets.detach().to(self._action, copy=True)
         self._disturbances.push(self.engine)
-        self.engine.step(self._disturbances.delayed(self._action))
+        outside(self.engine.step, self._disturbances.delayed(self._action), writes=state.tensors())
         latest = self._features()
         broken = state.broken | ~(latest.abs().amax(-1) < _ABSURD)
         latest = torch.where(broken[:, None], self._window[:, -1], latest)
@@ -233,19 +234,20 @@ class Environment(Saved):
         """Return all that later steps depend on."""
         return {
             **super().state_dict(),
-            **{name: part.state_dict() for name, part in self._parts().items()},
+            **{name: part.state_dict() for name, part in self.parts().items()},
             "engine": self.engine.snapshot(),
             "random": self.generator.get_state(),
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
-        for name, part in self._parts().items():
+        for name, part in self.parts().items():
             part.load_state_dict(state.get(name, {}))
         self.engine.restore(state["engine"].to(self.device))
         self.generator.set_state(state["random"])
 
-    def _parts(self) -> dict[str, Saved]:
+    def parts(self) -> dict[str, Saved]:
+        """Return the objects that change as it runs, by their names in a checkpoint."""
         return {
             "task": self.task,
             "styles": self.styles,
@@ -262,7 +264,7 @@ class Environment(Saved):
         start_row = self._context.start_row.copy_(rows[:, -1])
         start = self.reference.start_states(start_row)
         props = self.task.arrange(mask, start)
-        self.engine.set_state(mask, start, props)
+        outside(self.engine.set_state, mask, start, props, writes=state.tensors())
         window = torch.cat([self.reference.features_at(rows[:, :-1]), self._features()[:, None]], 1)
         self._window = torch.where(mask[:, None, None], window, self._window)
         self._action = torch.where(mask[:, None], state.coordinates.joint_pos, self._action)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -53,6 +54,13 @@ class Observer(Saved):
                     sizes
                 )
 
+    def on(self, device: torch.device) -> Observer:
+        """Return a copy for `following` and `privileged`, whose steps are on another device."""
+        moved = copy.copy(self)
+        moved._style_indices = self._style_indices.to(device)
+        moved._noise = {name: size.to(device) for name, size in self._noise.items()}
+        return moved
+
     def advance(self, step: Step) -> None:
         """Add the frame of a step to the history."""
         frame = self._frame(step, {}, self._context.generator)
@@ -84,7 +92,7 @@ class Observer(Saved):
         return torch.cat([step.physics[:, :0], *values.values()], -1)
 
     def _joined(self, frames: list[Tensor], step: Step) -> Tensor:
-        one_hot_style = step.style[:, None] == self._style_indices.to(step.style)
+        one_hot_style = step.style[:, None] == self._style_indices
         return torch.cat([*frames, step.goal.float(), one_hot_style], -1)
 
     def _frame(
@@ -93,7 +101,7 @@ class Observer(Saved):
         values = _values(self.actor_terms, step, given)
         for name, size in self._noise.items():
             draws = torch.empty_like(values[name]).uniform_(-1, 1, generator=generator)
-            values[name] = values[name].addcmul(draws, size.to(draws))
+            values[name] = values[name].addcmul(draws, size)
         return torch.cat(list(values.values()), -1)
 
 

@@ -36,16 +36,23 @@ def orthogonalized(matrices: Tensor, dtype: torch.dtype) -> Tensor:
 class Muon(torch.optim.Adam):
     """Muon for weight matrices, and fused Adam for the rest.
 
-    Biases, and layers with one output, have no directions to even out.
+    Biases, and layers with one output, have no directions to even out. The learning rates are
+    tensors, so that a CUDA graph sees them change.
     """
 
     def __init__(self, groups: list[dict[str, Any]], dtype: torch.dtype) -> None:
         super().__init__(groups, fused=True)
+        for group in self.param_groups:
+            group["lr"] = group["params"][0].new_tensor(group["lr"])
         self.dtype = dtype
 
     @staticmethod
     def of(network: nn.Module, learning_rate: float, dtype: torch.dtype) -> Muon:
         return Muon([{"params": list(network.parameters()), "lr": learning_rate}], dtype)
+
+    def set_learning_rate(self, rate: float) -> None:
+        """Set the rate of the first group of parameters."""
+        self.param_groups[0]["lr"].fill_(rate)
 
     def descend(self, loss: Tensor) -> None:
         """Take a step down the ranks' mean loss. No other network's gradients are computed."""
@@ -67,7 +74,7 @@ class Muon(torch.optim.Adam):
         for shape, members in by_shape.items():
             steps = orthogonalized(torch.stack([ahead for *_, ahead in members]), self.dtype)
             for (weights, rate, _), step in zip(members, steps):
-                weights.add_(step, alpha=-rate * _ADAM_RMS * max(shape) ** 0.5)
+                weights.addcmul_(step, rate, value=-_ADAM_RMS * max(shape) ** 0.5)
                 weights.grad = None
         return super().step(closure)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 from functools import partial
+from typing import Callable, TypeVar
 
 import torch
 from torch import Tensor
@@ -12,6 +14,7 @@ from amp_isaac.aids import following, make_aids
 from amp_isaac.amp.prior import Prior
 from amp_isaac.amp.priors import Priors, ScopedPrior, select_columns
 from amp_isaac.amp.reward import RewardWeights
+from amp_isaac.capture import Region
 from amp_isaac.config.schema import Config, PriorConfig
 from amp_isaac.env.environment import Environment, Transition
 from amp_isaac.env.features import ROOT_VELOCITY, columns_of
@@ -21,6 +24,8 @@ from amp_isaac.learn.collector import Collector
 from amp_isaac.learn.networks import Actor, Critic
 from amp_isaac.precision import fast_dtype
 
+T = TypeVar("T")
+
 
 class TrainingParts:
     """The parts of a run that do not depend on its learning algorithm.
@@ -28,6 +33,9 @@ class TrainingParts:
     Args:
         env: The training environment. The run's aids are added to it.
         reference: The clips, on the device that is to learn.
+
+    Attributes:
+        regions: The parts of an iteration that a GPU replays as CUDA graphs.
     """
 
     def __init__(self, config: Config, env: Environment, reference: Reference) -> None:
@@ -47,8 +55,33 @@ class TrainingParts:
         self.priors = make_priors(train.prior, reference, len(env.styles.names), self.dtype)
         self.aids = make_aids(config, env, self.priors, reference)
         env.add_aids(self.aids.in_episodes)
-        self.collector = Collector(env, self.actor, train.horizon)
+        self._may_capture_terms = _may_capture_terms(config)
+        self.collector = Collector(env, self.actor, train.horizon, self._may_capture_terms)
+        self.regions: list[Region] = [self.collector.region]
+        self._update_priors = self.region("The discriminator's update", self.priors.update)
+        self._progress = torch.zeros((), device=self.device)
         self._weights = RewardWeights(config.task_weight, config.style_weight, config.rewards)
+
+    def set_progress(self, progress: float) -> None:
+        """Move the schedules of the aids and the priors to this share of the run, from 0 to 1."""
+        self._progress.fill_(progress)
+        self.env.set_progress(progress)
+        if self.aids.guide:
+            self.aids.guide.set_progress(progress)
+
+    def region(self, name: str, function: Callable[..., T], runs_terms: bool = False) -> Region[T]:
+        """Wrap a part of learning, so that a GPU replays it as CUDA graphs.
+
+        Args:
+            runs_terms: Whether it calls reward or observation terms, which may be a user's.
+        """
+        allowed = self._may_capture_terms if runs_terms else self.config.train.cuda_graphs
+        region = Region(name, function, self.device, allowed is not False, self.aids.switches)
+        self.regions.append(region)
+        return region
+
+    def guide_weight(self) -> Tensor:
+        return self.aids.guide.weight if self.aids.guide else torch.zeros_like(self._progress)
 
     def rewards(self, steps: Transition, sloped: bool = False) -> dict[str, Tensor]:
         """Score a rollout's steps.
@@ -64,13 +97,28 @@ class TrainingParts:
             style = self.aids.following.blend(style, steps.aids) * is_sound
         return {**named, "total": self._weights.total(steps.task_reward, style, steps.rewards)}
 
-    def update_priors(self, steps: Transition, progress: float) -> dict[str, Tensor]:
+    def update_priors(self, steps: Transition) -> dict[str, Tensor]:
         """Train the priors on a rollout's sound steps, and return figures to log."""
-        judged = self.priors.update(steps.window, steps.style, ~steps.broken, progress)
+        is_sound = ~steps.broken
+        present = self.priors.present(steps.style, is_sound)
+        judged = self._update_priors(steps.window, steps.style, is_sound, self._progress, present)
         return {
             "episode/broken_worlds": steps.broken.sum() * ranks.count(),
             **{f"discriminator/{name}": value for name, value in judged.items()},
         }
+
+
+def _may_capture_terms(config: Config) -> bool:
+    """Whether the task and the terms may be replayed, in which their Python code no longer runs."""
+    if config.train.cuda_graphs is not None:
+        return config.train.cuda_graphs
+    added = config.observations
+    names = [config.task["name"], *config.rewards, *added.actor, *added.critic]
+    own = [name for name in names if "." in name]
+    if own and config.rl_device != "cpu":
+        message = "%s is your own code, so steps run without CUDA graphs. See train.cuda_graphs."
+        logging.getLogger(__name__).info(message, own[0])
+    return not own
 
 
 def make_priors(

@@ -19,7 +19,7 @@ class Rollout:
     privileged: Tensor  # what only the critic saw at that moment
     mean_action: Tensor  # the actor's output, before its bounds
     action: Tensor  # that output with exploration noise
-    noise: float  # the standard deviation of the noise, in radians
+    noise: Tensor  # with no dimensions: the standard deviation of the noise, in radians
     steps: Transition  # what each action led to
 
     def as_dict(self) -> dict[str, Any]:

@@ -24,7 +24,7 @@ _WARM_UP_STEPS = 64  # by then episodes have fallen and restarted, and are out o
 def bench(experiment: Experiment) -> dict[str, float]:
     """Return medians over rounds that each time everything, at the start of a run."""
     with make_trainer(experiment) as trainer:
-        trainer.env.set_progress(0)
+        trainer.parts.set_progress(0)
         for _ in range(-(-_WARM_UP_STEPS // experiment.config.train.horizon)):
             trainer.learner.iterate(0)
         rounds = [_round(trainer) for _ in range(_ROUNDS)]
@@ -72,7 +72,7 @@ def _round(trainer: Trainer) -> dict[str, float]:
         with watch("ppo"):
             trainer.learner.update_policy(rollout, 0)
         with watch("discriminator"):
-            parts.update_priors(rollout.steps, 0)
+            parts.update_priors(rollout.steps)
     step = {name: watch.mean(name) for name in ("physics", "env", "policy")}
     step.update({name: watch.mean(name) / horizon for name in ("ppo", "discriminator", "train")})
     rates = {f"{name}_sps": env.num_envs / step[name] for name in ("physics", "env", "train")}

@@ -163,7 +163,7 @@ def _collector(agent: Data, inputs: Inputs) -> Data:
         **_split(old["obses"], inputs),
         "mean_action": old["mus"],
         "action": old["actions"],
-        "noise": float(old["sigmas"].max()),
+        "noise": old["sigmas"].max(),
         "steps": {
             **_split(old["observation"], inputs),
             **{name: old[name].bool() for name in ("failed", "timed_out", "broken")},

@@ -93,7 +93,7 @@ class Trainer:
         """Run one iteration, and return its figures."""
         start = time.perf_counter()
         schedule_left = max(self.iterations_left(), _SHORTEST_SCHEDULE - self.iteration)
-        self.env.set_progress(self.progress)
+        self.parts.set_progress(self.progress)
         figures = self.learner.iterate(self.progress)
         self.iteration += 1
         self.samples += self.samples_per_iteration

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import torch
@@ -81,6 +82,7 @@ class Task(Saved, ABC):
         saved: The tensor attributes that a resume restores, beside those that its parents list.
             If a class has no list, they are all those with one row for each environment.
         ease: From 1 early in training to 0, for a task that should start easier.
+        is_eased: Whether `ease` is above 0.
         steered: A user has taken over, so goals should no longer change by themselves.
     """
 
@@ -91,6 +93,7 @@ class Task(Saved, ABC):
     episode_seconds: ClassVar[float] = 20.0
     props: ClassVar[tuple[Ball, ...]] = ()
     ease = 0.0
+    is_eased = False
     steered = False
 
     def __init__(self, context: TaskContext) -> None:
@@ -105,8 +108,14 @@ class Task(Saved, ABC):
             ]
         return names
 
+    @cached_property
+    def ease_tensor(self) -> Tensor:
+        """`ease` as a tensor with no dimensions, whose changes a CUDA graph sees."""
+        return torch.zeros((), device=self.context.device)
+
     def set_ease(self, ease: float) -> None:
-        self.ease = ease
+        self.ease, self.is_eased = ease, ease > 0
+        self.ease_tensor.fill_(ease)
 
     def hand_over(self) -> None:
         """Leave the goals to a user, who moves them through `steer`."""

@@ -66,7 +66,7 @@ class Strike(TargetTask):
         distance, speed = self._swing(state)
         is_near = self.offset(state).norm(dim=-1) < _NEAR
         reaching = 0.3 + 0.5 * torch.exp(-3 * distance.square())
-        near = near_reward(distance, speed).lerp(reaching, self.ease)
+        near = near_reward(distance, speed).lerp(reaching, self.ease_tensor)
         before = torch.where(is_near, near, 0.3 * self.approach_reward(state))
         return before.masked_fill(self._has_hit(state, distance, speed), 1)
 
@@ -104,7 +104,7 @@ class Strike(TargetTask):
         )
         arms = rotations.rotate(state.body_quat.index_select(1, bodies), centres)
         gaps = (state.body_pos.index_select(1, bodies) + arms - self.target[:, None]).norm(dim=-1)
-        return (gaps < (RADIUS + radii) * (1 - self.ease)).any(-1)
+        return (gaps < (RADIUS + radii) * (1 - self.ease_tensor)).any(-1)
 
     def succeeded(self, state: State) -> Tensor:
         return self.hit
@@ -128,9 +128,10 @@ class Strike(TargetTask):
         return (self.target - hand).norm(dim=-1), speed
 
     def _has_hit(self, state: State, distance: Tensor, speed: Tensor) -> Tensor:
-        radius, least = RADIUS + _EASY_RADIUS * self.ease, HIT_SPEED * (1 - self.ease / 2)
+        ease = self.ease_tensor
+        radius, least = RADIUS + _EASY_RADIUS * ease, HIT_SPEED * (1 - ease / 2)
         lands = (distance < radius) & (speed >= least)
-        if self.context.training and not self.ease:  # or it runs in with its hand held out
+        if self.context.training and not self.is_eased:  # or it runs in with its hand held out
             lands &= state.coordinates.root_vel[:, :2].norm(dim=-1) < _WALKING
         return self.hit | lands
 

@@ -63,7 +63,7 @@ class Velocity(Task):
         move = in_heading_frame(root.root_pos[:, :2] - self._place, state)
         turn = (rotations.yaw(root.root_quat) - self._yaw + math.pi) % math.tau - math.pi
         error = torch.cat([move, turn[:, None]], -1) / self.context.control_period - self.wanted
-        return velocity_reward(error / (1 + self.ease))
+        return velocity_reward(error / (1 + self.ease_tensor))
 
     def observe(self, state: State) -> Tensor:
         return self.wanted
@@ -71,18 +71,18 @@ class Velocity(Task):
     def reset(self, mask: Tensor, state: State) -> None:
         self._remember_pose(state)
         self._draw(mask)
-        if self.ease:
+        if self.is_eased:
             root = state.coordinates
             self._recent_velocity = torch.where(
                 mask[:, None], self._velocity(state), self._recent_velocity
             )
             doing = torch.cat([self._recent_velocity, root.root_ang_vel[:, 2:]], -1)
-            continues = mask & (self.context.uniform() < 2 * self.ease)
+            continues = mask & (self.context.uniform() < 2 * self.ease_tensor)
             self.wanted = torch.where(continues[:, None], doing, self.wanted)
             self._continues_clip = self._continues_clip | continues
 
     def failed(self, state: State) -> Tensor | None:
-        if not self.ease:
+        if not self.is_eased:
             return None
         asked = self.wanted[:, :2].square().sum(-1)
         stalled = (self._recent_velocity * self.wanted[:, :2]).sum(-1) < asked / 2
@@ -90,7 +90,7 @@ class Velocity(Task):
 
     def advance(self, state: State) -> None:
         self._remember_pose(state)
-        if self.ease:
+        if self.is_eased:
             self._recent_velocity = self._recent_velocity.lerp(
                 self._velocity(state), self.context.control_period / _STALL_SECONDS
             )

@@ -30,6 +30,7 @@ class Ppo:
         self._noise = Schedule(*train.action_noise)
         self._side_by_side = SideBySide()
         self._update = PpoUpdate(train, parts.actor, parts.critic, parts.env.num_envs, parts.dtype)
+        self._update_policy = parts.region("PPO's update", self._train_on)
 
     def iterate(self, progress: float) -> dict[str, float]:
         collector, noise = self._parts.collector, self._noise(progress)
@@ -49,22 +50,10 @@ class Ppo:
             **figures,
             "ppo/learning_rate": self._update.last_lr,
             "ppo/action_noise": noise,
-            "ppo/guide_weight": self._parts.aids.guide_weight(progress),
-            "discriminator/penalty_weight": self._parts.priors[0].penalty_weight(progress),
         }
 
     def update_policy(self, rollout: Rollout, progress: float) -> dict[str, Tensor]:
-        parts = self._parts
-        rewards = parts.rewards(rollout.steps)
-        cloning = parts.aids.cloning(parts.aids.lead(rollout.steps, progress))
-        losses = self._update.train_on(rollout, rewards["total"], cloning)
-        # Only now do the normalisers move, so that the update saw the inputs that the rollout saw.
-        parts.actor.normalizer.update(rollout.observation[-1])
-        parts.critic.update_normalizer(rollout.observation[-1], rollout.privileged[-1])
-        return {
-            **{f"reward/{name}": reward.mean() for name, reward in rewards.items()},
-            **{f"ppo/{name}": loss for name, loss in losses.items()},
-        }
+        return self._update_policy(rollout)
 
     def policy(self) -> Actor:
         return self._parts.average.policy()
@@ -85,10 +74,24 @@ class Ppo:
     def load_rank_state(self, state: Mapping[str, Any]) -> None:
         """PPO keeps no samples of its own."""
 
+    def _train_on(self, rollout: Rollout) -> dict[str, Tensor]:
+        parts = self._parts
+        rewards = parts.rewards(rollout.steps)
+        cloning = parts.aids.cloning(parts.aids.lead(rollout.steps))
+        losses = self._update.train_on(rollout, rewards["total"], cloning)
+        # Only now do the normalisers move, so that the update saw the inputs that the rollout saw.
+        parts.actor.normalizer.update(rollout.observation[-1])
+        parts.critic.update_normalizer(rollout.observation[-1], rollout.privileged[-1])
+        return {
+            **{f"reward/{name}": reward.mean() for name, reward in rewards.items()},
+            **{f"ppo/{name}": loss for name, loss in losses.items()},
+            "ppo/guide_weight": parts.guide_weight(),
+        }
+
     def _learn(self, rollout: Rollout, progress: float, episode_length: Tensor) -> dict[str, float]:
         """Train all the networks on a rollout. It never touches the environment."""
         figures = self.update_policy(rollout, progress)
-        judged = self._parts.update_priors(rollout.steps, progress)
+        judged = self._parts.update_priors(rollout.steps)
         return ranks.means({**figures, "episode/length": episode_length, **judged})
 
 

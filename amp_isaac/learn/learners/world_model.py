@@ -54,11 +54,14 @@ class WorldModel:
         self._frozen_model = self._model.frozen()
         self._model_optimizer = Muon.of(self._model, settings.learning_rate, parts.dtype)
         self._update = PolicyUpdate(parts)
-        self._experience = Experience(_KEPT_ITERATIONS * train.horizon)
+        self._experience = Experience(_KEPT_ITERATIONS * train.horizon, parts.device)
         self._generator = torch.Generator(parts.device)
         self._side_by_side = SideBySide()
         self._iterations = 0  # of the model
         self._is_trained = bool(parts.config.initial_weights)  # The actor was, before the model.
+        self._remember = parts.region("Storing real steps", self._store)
+        self._fit = parts.region("Fitting the world model", self._fit_model)
+        self._imagine = parts.region("Imagining", self._train_in_model, runs_terms=True)
 
     def iterate(self, progress: float) -> dict[str, float]:
         parts, collector, noise = self._parts, self._parts.collector, self._noise(progress)
@@ -66,18 +69,17 @@ class WorldModel:
         if not collector.waiting:
             collector.collect(noise)
         rollout, episode_length = collector.take(), collector.mean_length
-        self._experience.store(self._imagination.record(rollout), ~rollout.steps.broken)
-        move_toward_(self._frozen_model, self._model, _MODEL_AVERAGING)
+        self._remember(rollout)
         self._generator.manual_seed(int(torch.randint(2**31, ())))
         fitted: dict[str, Tensor] = {}
 
         def collect_and_fit() -> None:
             if parts.config.train.overlap:
                 collector.collect(noise)
-            fitted.update(self._fit_model())
+            fitted.update(self._fit())
 
         def learn() -> dict[str, Tensor]:
-            figures = parts.update_priors(rollout.steps, progress)
+            figures = parts.update_priors(rollout.steps)
             return {**figures, **self.update_policy(rollout, progress)}
 
         # Both jobs exchange gradients with the other ranks, which must happen in one order.
@@ -90,26 +92,14 @@ class WorldModel:
         return {
             **ranks.means({**figures, **fitted, "episode/length": episode_length}),
             "world_model/action_noise": noise,
-            "world_model/guide_weight": parts.aids.guide_weight(progress),
-            "discriminator/penalty_weight": parts.priors[0].penalty_weight(progress),
         }
 
     def update_policy(self, rollout: Rollout, progress: float) -> dict[str, Tensor]:
-        parts, settings, is_warm = self._parts, self._settings, self._iterations >= _WARM_UP
-        parts.actor.normalizer.update(rollout.observation)
-        parts.critic.update_normalizer(rollout.observation, rollout.privileged)
-        start = self._experience.starts(settings.starts, _START_ITERATIONS * len(rollout.action))
-        length = settings.imagined_steps if is_warm else 2
-        imagined = self._imagination.imagine(self._frozen_model, start, length, rollout.noise)
+        is_warm = self._iterations >= _WARM_UP
         # Alone, the guide would undo the balance that a trained actor has.
         rate = self._learning_rate(progress) if is_warm or not self._is_trained else 0
-        losses = self._update.train_on(imagined, progress, rate, trust=float(is_warm))
-        with torch.no_grad():
-            rewards = parts.rewards(rollout.steps)
-        return {
-            **{f"reward/{name}": reward.mean() for name, reward in rewards.items()},
-            **{f"world_model/{name}": loss for name, loss in losses.items()},
-        }
+        self._update.actor_optimizer.set_learning_rate(rate)
+        return self._imagine(rollout, is_warm)
 
     def policy(self) -> Actor:
         return self._parts.average.policy()
@@ -149,6 +139,26 @@ class WorldModel:
             "model_optimizer": self._model_optimizer,
             "actor_optimizer": self._update.actor_optimizer,
             "critic_optimizer": self._update.critic_optimizer,
+        }
+
+    def _store(self, rollout: Rollout) -> None:
+        self._experience.store(self._imagination.record(rollout), ~rollout.steps.broken)
+        move_toward_(self._frozen_model, self._model, _MODEL_AVERAGING)
+
+    def _train_in_model(self, rollout: Rollout, is_warm: bool) -> dict[str, Tensor]:
+        parts, settings = self._parts, self._settings
+        parts.actor.normalizer.update(rollout.observation)
+        parts.critic.update_normalizer(rollout.observation, rollout.privileged)
+        start = self._experience.starts(settings.starts, _START_ITERATIONS * len(rollout.action))
+        length = settings.imagined_steps if is_warm else 2
+        imagined = self._imagination.imagine(self._frozen_model, start, length, rollout.noise)
+        losses = self._update.train_on(imagined, trust=float(is_warm))
+        with torch.no_grad():
+            rewards = parts.rewards(rollout.steps)
+        return {
+            **{f"reward/{name}": reward.mean() for name, reward in rewards.items()},
+            **{f"world_model/{name}": loss for name, loss in losses.items()},
+            "world_model/guide_weight": parts.guide_weight(),
         }
 
     def _fit_model(self) -> dict[str, Tensor]:

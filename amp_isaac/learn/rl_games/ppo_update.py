@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import math
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
@@ -77,9 +76,6 @@ class PpoUpdate(A2CAgent):
         with contextlib.redirect_stdout(io.StringIO()), TemporaryDirectory() as unused:
             super().__init__("ppo", {"config": _agent_config(config, actor, num_envs, unused)})
             self.writer.close()
-        # Told this any earlier, rl-games would start a NCCL group. Now it averages over ours.
-        self.multi_gpu = ranks.count() > 1
-        self.world_size = ranks.count()
         groups = [
             {"params": list(actor.parameters()), "lr": config.actor_learning_rate},
             {"params": list(critic.parameters()), "lr": config.critic_learning_rate},
@@ -93,7 +89,7 @@ class PpoUpdate(A2CAgent):
         samples, actor_losses, critic_losses = self.samples(rollout, rewards, cloning), [], []
         for _ in range(self.mini_epochs_num):
             divergences = []
-            order = torch.randperm(self.batch_size, device=self.device)
+            order = torch.rand(self.batch_size, device=self.device).argsort()
             for rows in order.chunk(self.num_minibatches):
                 self.calc_gradients(_select(samples, rows))
                 actor_loss, critic_loss, _, divergence, *_ = self.train_result
@@ -129,8 +125,8 @@ class PpoUpdate(A2CAgent):
         """
         values, returns = self.returns(rollout, rewards)
         mean = self._actor.mean_action(rollout.observation)
-        noise = torch.full_like(values, rollout.noise)
-        log_noise = torch.full_like(values, math.log(rollout.noise))
+        noise = rollout.noise.expand_as(values)
+        log_noise = noise.log()
         now, then = (
             self.model.neglogp(rollout.action, centre, noise, log_noise.expand_as(mean))
             for centre in (mean, rollout.mean_action)
@@ -165,8 +161,13 @@ class PpoUpdate(A2CAgent):
 
     def update_lr(self, rate: float) -> None:
         """Set the actor's learning rate. rl-games' own method would also set the critic's."""
-        actor_group, _ = self.optimizer.param_groups
-        self.last_lr = actor_group["lr"] = rate
+        self.last_lr = rate
+        self.optimizer.set_learning_rate(rate)
+
+    def trancate_gradients_and_step(self) -> None:
+        """Take a step down the mean gradient of our ranks, in place of rl-games' own group."""
+        ranks.average_([weights.grad for weights in self.model.parameters()])
+        self.optimizer.step()
 
     def load_networks(self, params: dict[str, Any]) -> None:
         """Give rl-games our networks, where it would build its own from a description."""

@@ -8,6 +8,8 @@ from typing import Any, Dict
 import torch
 from torch import Tensor
 
+from amp_isaac.amp.replay import draw_where
+
 Record = Dict[str, Tensor]  # what is known after a step, as `Imagination.record` lays it out
 _FITTED_FIELDS = ("state", "action", "conditions", "rewards", "failed", "continues")
 
@@ -19,18 +21,19 @@ class Experience:
         capacity: In steps of each environment.
     """
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, device: torch.device) -> None:
         self._capacity = capacity
         self._fields: Record = {}  # each [capacity, envs, ...]
-        self._stored = 0
+        self._stored = torch.zeros((), dtype=torch.long, device=device)
 
     def store(self, steps: Record, is_sound: Tensor) -> None:
         """Append steps [steps, envs, ...]. One that is not sound is never drawn."""
         steps = {**steps, "is_sound": is_sound, "continues": is_sound}
         if not self._fields:
             self._fields = {k: x.new_zeros(self._capacity, *x.shape[1:]) for k, x in steps.items()}
-        slots = torch.arange(self._stored, self._stored + len(is_sound), device=is_sound.device)
-        slots %= self._capacity
+        slots = (
+            self._stored + torch.arange(len(is_sound), device=is_sound.device)
+        ) % self._capacity
         for name, values in steps.items():
             self._fields[name][slots] = values
         # A step continues the one before unless anything has put its world in another state.
@@ -61,16 +64,15 @@ class Experience:
         return drawn
 
     def state_dict(self) -> dict[str, Any]:
-        return {"fields": self._fields, "stored": torch.tensor(self._stored)}
+        return {"fields": self._fields, "stored": self._stored}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._fields, self._stored = dict(state["fields"]), int(state["stored"])
+        self._fields, self._stored = dict(state["fields"]), state["stored"].clone()
 
     def _latest(self, steps: int) -> Tensor:
-        """Return the slots of the latest steps, oldest first."""
-        first = max(0, self._stored - min(steps, self._capacity))
-        device = self._fields["window"].device
-        return torch.arange(first, self._stored, device=device) % self._capacity
+        """Return the slots of the latest steps, oldest first. An empty one counts as unsound."""
+        ages = torch.arange(-min(steps, self._capacity), 0, device=self._stored.device)
+        return (self._stored + ages) % self._capacity
 
     def _at(self, slots: Tensor, envs: Tensor, names: Iterable[str]) -> Record:
         rows = slots * self._fields["window"].shape[1] + envs
@@ -85,7 +87,5 @@ def _draw(
     slots: Tensor, usable: Tensor, count: int, generator: torch.Generator | None
 ) -> tuple[Tensor, Tensor]:
     """Draw the slots and the environments of places where `usable` [slots, envs] is true."""
-    total = usable.flatten().cumsum(0)
-    picks = torch.rand(count, generator=generator, device=total.device) * total[-1]
-    rows = torch.searchsorted(total, picks, right=True).clamp(max=len(total) - 1)
+    rows = draw_where(usable, count, generator)
     return slots[rows // usable.shape[1]], rows % usable.shape[1]

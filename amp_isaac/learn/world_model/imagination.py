@@ -52,7 +52,8 @@ class Imagination:
         self._is_delayed = bool(config.randomisation.action_delay)
         self._varied = (self._physics != self._physics[0]).any(0).nonzero()[:, 0]
 
-        trial, observer = self._trial_step(), env.observer
+        self._observer = observer = env.observer.on(parts.device)
+        trial = self._trial_step()
         self._learned_inputs = {
             "observation": ["goal", *_not_computable(observer.actor_terms, trial)],
             "privileged": _not_computable(observer.critic_terms, trial),
@@ -100,9 +101,9 @@ class Imagination:
             },
         }
 
-    def imagine(self, dynamics: Dynamics, start: Record, length: int, noise: float) -> Imagined:
+    def imagine(self, dynamics: Dynamics, start: Record, length: int, noise: Tensor) -> Imagined:
         """Let the actor act for `length` steps from real states [starts, ...], with this noise."""
-        actor, observer = self._parts.actor, self._parts.env.observer
+        actor, observer = self._parts.actor, self._observer
         state, observation, action = start["state"], start["observation"], start["action"]
         frames, physics = list(start["window"].unbind(1)), start["physics"]
         path = []

@@ -48,9 +48,7 @@ class PolicyUpdate:
         has_penalties = any(weight < 0 for weight in config.rewards.values())
         self._alive = has_penalties * _ALIVE_REWARD * (config.style_weight or config.task_weight)
 
-    def train_on(
-        self, imagined: Imagined, progress: float, learning_rate: float, trust: float
-    ) -> dict[str, Tensor]:
+    def train_on(self, imagined: Imagined, trust: float) -> dict[str, Tensor]:
         """Take one step for the actor and one for the critic, and return figures to log.
 
         Args:
@@ -64,9 +62,8 @@ class PolicyUpdate:
             rewards + self._alive, survival, values, config.train.discount, config.train.gae_lambda
         )
         reached = torch.cat([torch.ones_like(survival[:1]), survival[:-1].detach().cumprod(0)])
-        penalties = _EXCESS_WEIGHT * self._excess(imagined) + self._guidance(rollout, progress)
+        penalties = _EXCESS_WEIGHT * self._excess(imagined) + self._guidance(rollout)
         loss = (penalties * reached).mean() - trust * returns[0].mean() / len(returns)
-        self.actor_optimizer.param_groups[0]["lr"] = learning_rate
         self.actor_optimizer.descend(loss)
         return {
             "imagined_reward": (rewards.detach() * reached).sum() / reached.sum(),
@@ -85,14 +82,14 @@ class PolicyUpdate:
         past_bounds = mean - self._parts.actor.bounded(mean).detach()
         return (past_limit.square() + past_bounds.square()).sum(-1)
 
-    def _guidance(self, rollout: Rollout, progress: float) -> Tensor | float:
+    def _guidance(self, rollout: Rollout) -> Tensor | float:
         """Return the guide's loss, plus the root's distance from where the guide leads.
 
         That distance grows from the first moment of a fall, long before the rewards drop. It is
         left out if there is a goal, as it would keep the character from turning toward it.
         """
         aids = self._parts.aids
-        lead = aids.lead(rollout.steps, progress)
+        lead = aids.lead(rollout.steps)
         cloning = aids.cloning(lead)
         if not (lead and cloning):
             return 0.0
