@@ -5,7 +5,7 @@ BIN := .venv/bin
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 ON_3_8 := -k "isaac_gym or test_formats or test_motion or test_prior or test_tensor_file or test_rl_games_plugin or wrong_contents or weights_only"
 
-.PHONY: train play test test-3.8 lint format verify bench wheel
+.PHONY: train play test test-gpu test-3.8 lint format verify bench wheel
 
 train: .venv/.base
 	$(BIN)/python train.py --headless $(ARGS)
@@ -18,6 +18,10 @@ test test-3.8: export OMP_NUM_THREADS = 1
 test test-3.8 verify: export CUDA_VISIBLE_DEVICES =
 test: .venv/.dev
 	$(BIN)/pytest $(PARALLEL) $(ARGS)
+
+# Trains, resumes and benchmarks on this machine's GPU, and writes gpu_results.json.
+test-gpu: .venv/.base
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
 
 # Isaac Gym's Python, with the stand-in for Isaac Gym. It needs micromamba.
 test-3.8: .venv38/.done

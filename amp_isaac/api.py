@@ -48,17 +48,16 @@ def train(settings: Settings = None, callbacks: Sequence[Callback] = ()) -> Run:
     require(are_functions, "callbacks", callbacks, "a list of functions")
     chosen, launched = request.chosen, int(os.environ.get("WORLD_SIZE", 1)) > 1
     require(not chosen.get("test"), "test", True, "false here. To play, call `play` or `evaluate`")
-    if chosen.get("multi_gpu") and not launched and "MASTER_PORT" not in os.environ:
-        raise ConfigError(
-            "multi_gpu=True needs a process for each GPU: torchrun --nproc_per_node=N train.py ..."
-        )
     implied = {
         "headless": chosen.get("headless", True),
         **({"multi_gpu": True} if launched else {}),
     }
-    from amp_isaac.run import experiment, loop
+    request = request.with_settings(implied)
+    from amp_isaac.run import experiment, launch, loop
 
-    return loop.train(experiment.training_experiment(request.with_settings(implied)), callbacks)
+    if chosen.get("multi_gpu") and not launched and "MASTER_PORT" not in os.environ:
+        return launch.train_on_all_gpus(request, callbacks)
+    return loop.train(experiment.training_experiment(request), callbacks)
 
 
 def evaluate(policy: PathLike, settings: Settings = None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Keeps the processes of a torchrun launch in step. For one process, it does nothing."""
+"""Keeps the processes of one run, its ranks, in step. For one process, it does nothing."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from amp_isaac.capture import outside
 from amp_isaac.errors import UserError, one_line
 
+RENDEZVOUS = "AMP_ISAAC_RENDEZVOUS"  # the variable that names a file to meet at, in place of a port
 _PATIENCE = timedelta(minutes=10)  # for a rank that is silent. One that dies is noticed at once.
 
 
@@ -43,10 +44,13 @@ def joined(device: torch.device) -> Iterator[None]:
         torch.cuda.set_device(device)
     try:
         backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-        dist.init_process_group(backend, timeout=_PATIENCE)
+        rank, size = launched("RANK", 0), launched("WORLD_SIZE", 1)
+        dist.init_process_group(backend, os.environ.get(RENDEZVOUS), _PATIENCE, size, rank)
         yield
     except RuntimeError as error:
-        if not isinstance(error, dist.DistError) and "gloo" not in str(error).lower():
+        text = str(error).lower()
+        is_exchange = isinstance(error, dist.DistError) or "gloo" in text
+        if not is_exchange or ("nccl" in text and "remote" not in text):  # NCCL has its own faults.
             raise
         raise UserError(
             f"rank {launched('RANK', 0)} lost contact with another rank, which has probably died. "

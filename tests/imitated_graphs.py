@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from amp_isaac.capture import program
 
-ENGINE_CALL = 4  # the most launches in one `step` or `set_state` of MuJoCo Warp
+ENGINE_CALL = 5  # the most launches in one `step` or `set_state` of MuJoCo Warp
 
 
 class ImitatedGraphs:

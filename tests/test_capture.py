@@ -165,7 +165,6 @@ def test_an_iteration_makes_few_launches(caplog, monkeypatch, learner, settings)
             trainer.iterate()
     assert [record.message for record in caplog.records if "graphs" in record.message] == []
     assert [region.replays - 1 for region in trainer.parts.regions] == before
-    print(Launches.count)
     assert 50 < Launches.count <= MOST_LAUNCHES
 
 
@@ -176,10 +175,10 @@ def test_warp_makes_no_more_launches_in_a_call_than_are_counted(humanoid, monkey
     state, mask = engine.state, torch.ones_like(engine.state.broken)
     with Launches():
         engine.set_state(mask, state.coordinates, state.props)
-    assert Launches.count <= ENGINE_CALL + 1
+    assert Launches.count <= ENGINE_CALL
     with Launches():
         engine.step(state.coordinates.joint_pos)
-    assert Launches.count <= ENGINE_CALL - 1
+    assert Launches.count <= ENGINE_CALL
 
 
 @pytest.mark.parametrize("learner", learner_names())

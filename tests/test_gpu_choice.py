@@ -1,8 +1,13 @@
 """What a machine with a GPU gets by default, with the GPU itself imitated."""
 
+import os
+import shutil
+import subprocess
+import sys
+
 import pytest
 import torch
-from helpers import experiment_of, needs_warp, stored_experiment
+from helpers import ROOT, experiment_of, needs_warp, stored_experiment
 
 from amp_isaac import files
 from amp_isaac.cli.multirun import trial_environment
@@ -69,6 +74,27 @@ def test_a_simulator_on_a_gpu_brings_its_preset(machine, overrides, is_gpu_prese
     assert not train.compile_features
 
 
+def test_saving_and_evaluating_are_rare_and_small_on_a_gpu(machine):
+    machine()
+    config = experiment_of().config
+    iterations = config.max_samples // (config.num_envs * config.train.horizon)
+    assert min(config.train.eval_every, config.train.save_every) >= iterations
+    assert config.train.prior.replay_size == 100_000
+
+
+@pytest.mark.parametrize("learner", ["ppo", "world_model"])
+def test_a_gpu_learner_beside_cpu_physics_has_its_own_defaults(machine, learner):
+    machine()
+    config, on_cpu = (
+        experiment_of("engine=mujoco", f"learner={learner}", f"rl_device={device}").config
+        for device in ("cuda", "cpu")
+    )
+    assert (config.sim_device, config.rl_device, config.train.overlap) == ("cpu", "cuda:0", True)
+    assert config.num_envs == on_cpu.num_envs
+    assert config.train.prior.batch_size > on_cpu.train.prior.batch_size
+    assert config.train.world_model.starts > on_cpu.train.world_model.starts
+
+
 def test_a_machine_without_a_gpu_has_no_preset(machine):
     machine(torch_starts=False)
     train = experiment_of("train.eval_every=7").config.train
@@ -103,3 +129,39 @@ def test_a_local_trial_sees_the_gpus_that_its_user_does(monkeypatch, launcher, u
     monkeypatch.setenv("SUBMITIT_EXECUTOR", launcher)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")  # as the launcher has set it
     assert trial_environment(users).get("CUDA_VISIBLE_DEVICES") == seen
+
+
+def make(*arguments):
+    return subprocess.run(["make", "-C", ROOT, *arguments], capture_output=True, text=True)
+
+
+def test_the_tests_see_no_gpu():
+    shown = make("test", "-o", ".venv/.dev", "BIN=env ; : ").stdout
+    assert "CUDA_VISIBLE_DEVICES=" in shown.splitlines()
+
+
+def test_an_old_python_is_refused_before_it_makes_an_environment(tmp_path):
+    shutil.copy(ROOT / "Makefile", tmp_path)
+    for name in ("pyproject.toml", "setup.py"):
+        (tmp_path / name).touch()
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 10, 0)")
+    python = f"PYTHON=PYTHONPATH={tmp_path} {sys.executable}"
+    done = subprocess.run(["make", ".venv/.base", python], capture_output=True, text=True)
+    assert "needs Python 3.11" in done.stderr
+    assert not (tmp_path / ".venv").exists()
+
+
+def test_the_tests_set_up_without_pybullet_on_macos(tmp_path, monkeypatch):
+    (tmp_path / "uname").write_text("#!/bin/sh\necho Darwin")
+    (tmp_path / "uname").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    planned = make("--dry-run", "--always-make", ".venv/.dev").stdout
+    assert "[dev," in planned
+    assert "mocap" not in planned
+
+
+def test_the_gpu_check_says_why_it_cannot_run():
+    script = [sys.executable, ROOT / "benchmarks" / "gpu_check.py"]
+    hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(script, env=hidden, capture_output=True, text=True)
+    assert done.stderr.startswith("error: this needs a GPU, and ")

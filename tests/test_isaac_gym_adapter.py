@@ -196,6 +196,17 @@ def test_on_terrain_the_worlds_spread_over_lanes_that_each_carry_them(humanoid):
     assert (engine.state.coordinates.root_pos - start.root_pos).abs().max() < 0.03
 
 
+def test_a_body_on_terrain_touches_it_even_if_no_force_is_reported(humanoid, monkeypatch):
+    engine = make_engine(humanoid, "isaac_gym", terrain=Terrain([Block(0, 4, 0.3)], width=2))
+    monkeypatch.setattr(engine, "_contacts", torch.zeros_like(engine._contacts))
+    start = at_rest(humanoid, 4, STANDING_HEIGHT + 0.3)
+    start.root_pos[:, 0] = 2
+    engine.set_state(torch.ones(4, dtype=torch.bool), start)
+    for _ in range(6):
+        engine.step(start.joint_pos)
+    assert engine.state.ground_force[0].nonzero()[:, 0].tolist() == sorted(humanoid.roles["foot"])
+
+
 @pytest.mark.parametrize("name", ["quadruped", "trex"])
 def test_inertias_keep_their_axes(name):
     character = load_character(name)

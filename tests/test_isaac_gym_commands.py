@@ -86,7 +86,15 @@ def test_humanoid_walk_plays_with_a_following_camera_a_pause_and_a_clean_quit(cl
 
 
 @on_stand_in
-def test_training_shows_the_goal_and_saves_when_the_viewer_closes(cli, gym, display):
+def test_training_does_not_draw_every_step(cli, gym, display, monkeypatch, few_episodes):
+    monkeypatch.setattr("amp_isaac.run.loop._FRAMES_PER_SECOND", 1e-6)
+    cli("train", *SMALL)
+    assert len(gym.sim.viewer.frames) == 1
+
+
+@on_stand_in
+def test_training_shows_the_goal_and_saves_when_the_viewer_closes(cli, gym, display, monkeypatch):
+    monkeypatch.setattr("amp_isaac.run.loop._FRAMES_PER_SECOND", float("inf"))
     gym.script = {20: "close"}
     cli("train", *SMALL, "max_iterations=50", "task=heading")
     assert len(gym.sim.viewer.frames) == 20

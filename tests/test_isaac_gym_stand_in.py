@@ -144,8 +144,9 @@ def test_a_viewer_frame_has_its_calls_in_order(running):
     sim.graphics_device = 0
     viewer = gym.create_viewer(sim, running.gymapi.CameraProperties())
     gym.query_viewer_has_closed(viewer)
-    gym.draw_viewer(viewer, sim, True)
     with pytest.raises(running.Misuse, match="a frame is"):
+        gym.draw_viewer(viewer, sim, True)
+    with pytest.raises(running.Misuse, match="real time"):
         gym.sync_frame_time(sim)
 
 

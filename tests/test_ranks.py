@@ -2,16 +2,21 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 from helpers import MOCAP, SMALL, assert_identical, experiment_of, needs_mocap, rows, wait_until
 from torch.testing import assert_close
 
+import amp_isaac
+from amp_isaac import ranks
 from amp_isaac.learn.learners import learner_names
 from amp_isaac.run.checkpoint import load_checkpoint
 
@@ -117,6 +122,46 @@ def test_when_one_rank_goes_so_does_the_other(fate):
     else:
         assert load_checkpoint(last).samples == rows("runs/walk")[-1]["samples"]
     assert len(load_checkpoint(last).training.ranks) == 2
+
+
+@pytest.fixture
+def two_gpus(monkeypatch, few_episodes):
+    """They are only counted. The ranks then train on the CPU."""
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    return {"multi_gpu": True, "num_envs": 4, "max_iterations": 3, "num_threads": 1}
+
+
+def test_multi_gpu_alone_starts_the_ranks_and_listens_only_on_loopback(two_gpus):
+    before, listening = signal.getsignal(signal.SIGINT), []
+    older = set(psutil.Process().children())
+
+    def look(_):
+        for process in {psutil.Process(), *psutil.Process().children()} - older:
+            sockets = process.connections()
+            listening.extend(each.laddr.ip for each in sockets if each.status == "LISTEN")
+
+    run = amp_isaac.train(two_gpus, [look])
+    assert run.samples == 2 * 4 * 8 * 3
+    assert len(load_checkpoint(run.last).training.ranks) == 2
+    assert set(listening) == {"127.0.0.1"}
+    assert signal.getsignal(signal.SIGINT) is before
+    assert "WORLD_SIZE" not in os.environ
+    assert set(psutil.Process().children()) <= older
+
+
+def test_a_rank_that_cannot_start_ends_the_run_at_once(two_gpus, monkeypatch, capfd):
+    in_a_notebook = SimpleNamespace(term=lambda step: step.action[:, 0])
+    monkeypatch.setitem(sys.modules, "only_here", in_a_notebook)
+    with pytest.raises(amp_isaac.UserError, match="rank"):
+        amp_isaac.train({**two_gpus, "rewards.only_here.term": 1})
+    assert "only_here" in capfd.readouterr().err
+
+
+def test_a_fault_of_nccl_is_not_taken_for_a_rank_that_died(monkeypatch):
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda *_: None)
+    fault = torch.distributed.DistBackendError("NCCL error: Duplicate GPU detected")
+    with pytest.raises(RuntimeError, match="Duplicate GPU"), ranks.joined(torch.device("cpu")):
+        raise fault
 
 
 def test_each_rank_takes_its_own_gpu_and_ranks_on_cpus_share_the_default(monkeypatch):

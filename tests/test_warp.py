@@ -40,6 +40,15 @@ def test_a_step_is_two_graph_launches_and_no_sync(humanoid, monkeypatch):
     assert ended[2].all()  # so the restart was among what ran
 
 
+def test_a_graph_is_launched_with_its_own_device_current(humanoid, monkeypatch):
+    engine, events = make_engine(humanoid, "mujoco_warp"), []
+    monkeypatch.setattr(wp.ScopedDevice, "__enter__", lambda scope: events.append(scope.device))
+    monkeypatch.setattr(wp.ScopedDevice, "__exit__", lambda *_: events.append("left"))
+    monkeypatch.setattr(wp, "capture_launch", lambda *_: events.append("launched"))
+    engine.step(engine.state.coordinates.joint_pos)
+    assert events == [wp.get_device(str(engine.settings.device)), "launched", "left"]
+
+
 def test_state_shares_the_simulators_memory(humanoid):
     engine = make_engine(humanoid, "mujoco_warp")
     for tensor, array in [

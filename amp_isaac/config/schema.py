@@ -343,7 +343,9 @@ class Config:
     )
     capture_video: bool = setting(False, "Save a video of each evaluation.")
     multi_gpu: bool = setting(
-        False, "One run on all the processes of torchrun, under which it is on.", per_launch=True
+        False,
+        "One run on all the GPUs of this machine. Under torchrun, on all its processes.",
+        per_launch=True,
     )
 
     wandb_activate: bool = setting(False, "Log to Weights & Biases.")

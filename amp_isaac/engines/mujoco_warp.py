@@ -11,6 +11,7 @@ from typing import Any, Callable, Optional
 
 from torch import Tensor
 
+from amp_isaac.capture.cuda_graphs import without_collection
 from amp_isaac.engines.base import Engine, EngineSettings
 from amp_isaac.errors import EngineError
 from amp_isaac.state import Coordinates, State
@@ -243,9 +244,8 @@ class WarpEngine(Engine):
 
     def bare_step(self) -> None:
         if self._bare_graph is None:
-            with wp.ScopedDevice(str(self.settings.device)), wp.ScopedCapture() as capture:
-                mjw.step(self._model, self._data)
-            self._bare_graph = capture.graph
+            with wp.ScopedDevice(str(self.settings.device)):
+                self._bare_graph = _capture(functools.partial(mjw.step, self._model, self._data))
         for _ in range(self.settings.substeps):
             self._replay(self._bare_graph)
 
@@ -263,12 +263,11 @@ class WarpEngine(Engine):
         for name in ("_step_graph", "_reset_graph", "_bare_graph", "_data"):
             vars(self).pop(name, None)
 
-    def _replay(self, graph: Any) -> None:
+    def _replay(self, graph: Callable[[Any], None]) -> None:
         """Launch a captured graph on torch's current stream."""
         device = self.settings.device
         with wp.ScopedDevice(str(device)):  # torch's default stream means that of the current GPU
-            stream = wp.stream_from_torch(device) if device.type == "cuda" else None
-            wp.capture_launch(graph, stream)
+            graph(wp.stream_from_torch(device) if device.type == "cuda" else None)
 
     def _launch_step(self) -> None:
         data, shape = self._data, self._targets.shape
@@ -309,12 +308,20 @@ def _announce_start() -> None:
     logging.getLogger(__name__).info("Starting Warp. The first time, it compiles for some minutes.")
 
 
-def _capture(launch: Callable[[], None]) -> Any:
-    """Record the kernels that `launch` launches as a graph that can be replayed."""
+def _capture(launch: Callable[[], None]) -> Callable[[Any], None]:
+    """Return a function that launches the same kernels on a stream, as one graph if it can."""
     launch()  # compiles and loads the kernels, which a capture may not do
-    with wp.ScopedCapture() as capture:
+    device = wp.get_device()
+    if device.is_cuda and not wp.is_mempool_enabled(device):  # A graph could then not allocate.
+        return functools.partial(_launch_on, launch)
+    with without_collection(), wp.ScopedCapture() as capture:
         launch()
-    return capture.graph
+    return lambda stream: wp.capture_launch(capture.graph, stream)
+
+
+def _launch_on(launch: Callable[[], None], stream: Any) -> None:
+    with wp.ScopedStream(stream):
+        launch()
 
 
 ENGINE = WarpEngine

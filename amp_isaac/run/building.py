@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import torch
 
+from amp_isaac import ranks
 from amp_isaac.config.schema import Config
 from amp_isaac.engines import engine_class
 from amp_isaac.engines.base import Engine, EngineSettings
@@ -87,10 +88,10 @@ def training_environments(
 ) -> Iterator[tuple[Environment, Environment]]:
     """Yield an environment to train in and one to evaluate in.
 
-    They share a simulator if a process can have only one.
+    They share a simulator if a process can have only one, or on a rank that never evaluates.
     """
     config = experiment.config
-    counts = (config.num_envs, metrics.EPISODES)
+    counts = [config.num_envs] if ranks.index() else [config.num_envs, metrics.EPISODES]
     reference = make_reference(experiment, config.sim_device)
     with ExitStack() as stack:
         is_shared = engine_class(config.engine.name).one_per_process
@@ -100,7 +101,7 @@ def training_environments(
         else:
             engines = [_make_engine(experiment, count, watched) for count in counts]
         seconds = task_class(config.task["name"]).episode_seconds
-        evaluation = Environment(engines[1], reference, config, seconds, SEED)
+        evaluation = Environment(engines[-1], reference, config, seconds, SEED)
         seconds = config.train.episode_seconds
         training = Environment(engines[0], reference, config, seconds, seed, training=True)
         if not is_shared:  # An environment may replace its engine, so it does the closing.

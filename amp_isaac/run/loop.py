@@ -24,7 +24,7 @@ from amp_isaac.run.trainer import Trainer, make_trainer
 from amp_isaac.viewing import live
 
 _log = logging.getLogger(__name__)
-_PAUSE_SECONDS = 0.02  # between redraws of a paused viewer
+_FRAMES_PER_SECOND = 30
 
 
 def train(experiment: Experiment, callbacks: Sequence[Callback] = ()) -> Run:
@@ -47,7 +47,7 @@ def train(experiment: Experiment, callbacks: Sequence[Callback] = ()) -> Run:
         stop = stack.enter_context(closing(StopRequest()))
         if watched:
             viewer = stack.enter_context(closing(live.open_viewer(trainer.env)))
-            trainer.parts.collector.call_after_each_step(lambda: _show(viewer, trainer.env, stop))
+            trainer.parts.collector.call_after_each_step(_Watcher(viewer, trainer.env, stop))
         # Only now, with nothing left to refuse, is anything written.
         leader = _Leader(trainer, callbacks, stop, stack) if ranks.index() == 0 else None
 
@@ -135,11 +135,25 @@ class _Leader:
         )
 
 
-def _show(viewer: live.Viewer, env: Environment, stop: StopRequest) -> None:
-    """Draw the first environment. Training waits while the viewer is paused, and stops with it."""
-    while not stop.asked:
-        if not viewer.show(live.current_frame(env)):
-            stop.ask()
-        if not viewer.paused:
+class _Watcher:
+    """Draws the first environment after a step, at most `_FRAMES_PER_SECOND` times a second.
+
+    Training waits while the viewer is paused, and stops when it is closed.
+    """
+
+    def __init__(self, viewer: live.Viewer, env: Environment, stop: StopRequest) -> None:
+        self._viewer = viewer
+        self._env = env
+        self._stop = stop
+        self._next_frame = 0.0
+
+    def __call__(self) -> None:
+        if time.perf_counter() < self._next_frame:
             return
-        time.sleep(_PAUSE_SECONDS)
+        while not self._stop.asked:
+            if not self._viewer.show(live.current_frame(self._env)):
+                self._stop.ask()
+            if not self._viewer.paused:
+                break
+            time.sleep(1 / _FRAMES_PER_SECOND)
+        self._next_frame = time.perf_counter() + 1 / _FRAMES_PER_SECOND

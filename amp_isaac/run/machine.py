@@ -23,7 +23,7 @@ _MAX_DEFAULT_THREADS = 16
 def choose_devices(chosen: Layer, trains: bool) -> Layer:
     """Return the engine and the two devices in full: as they were chosen, or as suits this machine.
 
-    Under torchrun, each process takes the GPU of its local rank.
+    With `multi_gpu`, each process takes the GPU of its local rank.
     """
     name, sim_device = chosen.get("engine.name"), str(chosen.get("sim_device", "auto"))
     if name is None:
@@ -54,9 +54,9 @@ def machine_defaults(devices: Layer, chosen: Layer) -> Layer:
     engine, on_gpu = engine_class(devices["engine.name"]), devices["sim_device"] != "cpu"
     # A GPU is full with the default number of environments. Ranks on CPUs share that number.
     sharing = 1 if on_gpu else world_size(chosen)
-    takes_preset = on_gpu and chosen.get("train") != "default"
+    preset = "gpu" if on_gpu else "default" if devices["rl_device"] == "cpu" else "gpu_learner"
     return {
-        **(read_preset("train", "gpu") if takes_preset else {}),
+        **read_preset("train", "default" if chosen.get("train") == "default" else preset),
         TUNED_FOR: DEFAULT_CONTROL_HZ,
         "engine.physics_hz": engine.default_physics_hz,
         "num_envs": math.ceil(engine.default_num_envs / sharing),

@@ -58,7 +58,6 @@ class IsaacGymViewer:
         gym.fetch_results(self._sim, True)
         gym.step_graphics(self._sim)
         gym.draw_viewer(viewer, self._sim, True)
-        gym.sync_frame_time(self._sim)
         return not self._quit
 
     def close(self) -> None:

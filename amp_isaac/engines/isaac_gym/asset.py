@@ -46,7 +46,10 @@ def write_mjcf(character: Character, model: mujoco.MjModel) -> str:
             SubElement(element, "freejoint", name="amp_isaac_root")
         elif links.axis[link].any():
             name, axis = character.joint_names[joint], _text(links.axis[link])
-            SubElement(element, "joint", name=name, type="hinge", pos="0 0 0", axis=axis)
+            hinge = SubElement(element, "joint", name=name, type="hinge", pos="0 0 0", axis=axis)
+            limits = character.joint_range[joint] - character.joint_rest[joint]
+            if limits.isfinite().all():
+                hinge.attrib.update(limited="true", range=_text(limits.rad2deg()))
         if is_own:
             _add_body(element, model, body + 1, links.body_origin[body].numpy())
         else:

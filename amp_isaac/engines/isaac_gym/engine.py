@@ -18,6 +18,9 @@ from amp_isaac.state import Coordinates, State
 from amp_isaac.world.props import POSITION, ROTATION
 from amp_isaac.world.scene import Scene
 
+_TOUCHING = 0.002  # metres above the ground
+_LEAST_FORCE = 1.0  # newtons, for a body that touches terrain
+
 
 class IsaacGymEngine(Engine):
     """The engine that runs on Isaac Gym's PhysX, through the tensor API."""
@@ -150,10 +153,15 @@ class IsaacGymEngine(Engine):
         # A body's net contact force includes self-collision, so it counts as the ground's only
         # while the body is at the ground.
         heights = self._clearances(ball_bottoms(character, state.body_pos, state.body_quat))
-        low = torch.zeros_like(state.ground_force)
-        low.index_add_(1, character.ball_body, (heights < CONTACT_OFFSET).float())
         upward = self._contacts[..., 2].index_select(1, self._link_of_body).clamp(min=0)
-        state.ground_force.copy_(upward * (low > 0))
+        state.ground_force.copy_(upward * self._has_any(heights < CONTACT_OFFSET))
+        if self._terrain:  # On a GPU, PhysX may report no force for a contact with a mesh.
+            state.ground_force.clamp_(min=_LEAST_FORCE * self._has_any(heights < _TOUCHING))
+
+    def _has_any(self, of_balls: Tensor) -> Tensor:
+        """Return for which bodies [envs, bodies] any collision ball [envs, balls] is true."""
+        counts = torch.zeros_like(self.state.ground_force)
+        return counts.index_add_(1, self._character.ball_body, of_balls.float()) > 0
 
     def _clearances(self, points: Tensor) -> Tensor:
         """Return the height of each of `points` [..., 3] above the ground.

@@ -89,7 +89,7 @@ class PpoUpdate(A2CAgent):
         samples, actor_losses, critic_losses = self.samples(rollout, rewards, cloning), [], []
         for _ in range(self.mini_epochs_num):
             divergences = []
-            order = torch.rand(self.batch_size, device=self.device).argsort()
+            order = torch.randperm(self.batch_size, device=self.device)
             for rows in order.chunk(self.num_minibatches):
                 self.calc_gradients(_select(samples, rows))
                 actor_loss, critic_loss, _, divergence, *_ = self.train_result

@@ -19,7 +19,6 @@ FRAME = [
     "fetch_results",
     "step_graphics",
     "draw_viewer",
-    "sync_frame_time",
 ]
 
 
@@ -409,14 +408,14 @@ class Gym:
 
     def draw_viewer(self, viewer, sim, render_collision):
         insist(not viewer.destroyed, "the viewer is destroyed")
-
-    def sync_frame_time(self, sim):
-        viewer = sim.viewer
         insist(viewer.calls == FRAME, f"a frame is {FRAME}, not {viewer.calls}")
         root = sim.worlds.simulated_qpos[0, :3].copy()
         viewer.frames.append(
             SimpleNamespace(root=root, eye=viewer.eye, target=viewer.target, lines=viewer.lines)
         )
+
+    def sync_frame_time(self, sim):
+        insist(False, "sync_frame_time holds the simulation to real time")
 
 
 _gym = Gym()

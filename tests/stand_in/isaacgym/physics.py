@@ -65,7 +65,8 @@ class Worlds:
         self.kp, self.kd, self.effort = (
             drives[name].astype(float) for name in ("stiffness", "damping", "effort")
         )
-        model.jnt_limited[asset.joints] = drives[0]["hasLimits"]
+        # Nothing shows that a joint which was loaded without limits can be given any.
+        model.jnt_limited[asset.joints] &= drives[0]["hasLimits"]
         model.jnt_range[asset.joints] = np.stack([drives[0]["lower"], drives[0]["upper"]], -1)
         # An implicit drive is an explicit one that acts on this much more inertia.
         self.drive_inertia = params.dt * (self.kd + params.dt * self.kp)
