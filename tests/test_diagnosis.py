@@ -8,11 +8,11 @@ import pytest
 import torch
 from helpers import CPU, MOCAP, needs_mocap
 
-from amp_isaac.env.features import described_features
 from amp_isaac.env.reference import Reference
 from amp_isaac.evaluation.diagnosis import RunStatus, diagnose
 from amp_isaac.mocap.formats import native
 from amp_isaac.mocap.load import load_clips
+from amp_isaac.motion.features import described_features
 
 LATE = RunStatus(iteration=1000, progress=1.0, survival=1.0, has_goal=False)
 

@@ -9,9 +9,9 @@ from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms
 from amp_isaac.config.names import builtin_tasks
 from amp_isaac.engines.contract.rig import at_rest, random_coordinates
-from amp_isaac.env.features import compiled_features, described_features, features
 from amp_isaac.env.reference import Reference
 from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.features import compiled_features, described_features, features
 from amp_isaac.state import Coordinates
 
 STILL = torch.zeros(4, 28)

@@ -6,11 +6,11 @@ from helpers import HEADING, SyncCounter, assert_identical, collected, iterate, 
 from torch.testing import assert_close
 
 from amp_isaac.config.names import builtin_rewards
-from amp_isaac.env.features import described_features
 from amp_isaac.learn.learners import learner_names, make_learner
 from amp_isaac.learn.muon import Muon
 from amp_isaac.learn.networks import Actor
 from amp_isaac.learn.overlap import SideBySide
+from amp_isaac.motion.features import described_features
 from amp_isaac.precision import MixedLayers
 
 

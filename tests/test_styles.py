@@ -18,10 +18,10 @@ from helpers import (
 from torch.testing import assert_close
 
 from amp_isaac.character.kinematics import body_poses
-from amp_isaac.env.features import columns_of, described_features
 from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.evaluation.metrics import measure
 from amp_isaac.mocap.load import load_clips
+from amp_isaac.motion.features import columns_of, described_features
 from amp_isaac.run.checkpoint import load_checkpoint
 from amp_isaac.viewing.steering import steer
 

@@ -13,8 +13,8 @@ from torch.testing import assert_close
 
 from amp_isaac.config.names import builtin_rewards, builtin_tasks
 from amp_isaac.env import rewards
-from amp_isaac.env.features import joint_features
 from amp_isaac.env.observations import TERMS
+from amp_isaac.motion.features import joint_features
 
 MINE = """
 def upright(step):

@@ -8,8 +8,8 @@ import torch
 from helpers import SyncCounter, make_env, make_parts
 from torch.testing import assert_close
 
-from amp_isaac.env.features import ROOT_HEIGHT
 from amp_isaac.mocap.load import load_clips
+from amp_isaac.motion.features import ROOT_HEIGHT
 from amp_isaac.tasks import task_class
 from amp_isaac.tasks.dribble import dribble_reward
 from amp_isaac.viewing import live

@@ -20,11 +20,11 @@ from amp_isaac.amp.objectives import least_squares_reward, sloped_least_squares_
 from amp_isaac.character.kinematics import body_poses
 from amp_isaac.config.names import builtin_rewards, builtin_tasks
 from amp_isaac.engines.contract.rig import random_coordinates
-from amp_isaac.env.features import features, key_body_heights
 from amp_isaac.learn.world_model.dynamics import Prediction
 from amp_isaac.learn.world_model.experience import Experience
 from amp_isaac.learn.world_model.imagination import Imagination
 from amp_isaac.learn.world_model.policy_update import lambda_returns
+from amp_isaac.motion.features import features, key_body_heights
 from amp_isaac.run.checkpoint import load_checkpoint
 from amp_isaac.run.trainer import make_trainer
 

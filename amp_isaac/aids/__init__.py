@@ -13,6 +13,7 @@ from amp_isaac.aids.curriculum import TaskCurriculum
 from amp_isaac.aids.early_termination import EarlyTermination
 from amp_isaac.aids.following import ClipFollowing
 from amp_isaac.aids.guide import Cloning, Guide, Lead
+from amp_isaac.aids.hard_starts import HardStarts
 from amp_isaac.aids.retry import RetriedStarts
 from amp_isaac.amp.priors import Priors
 from amp_isaac.capture import switches
@@ -21,6 +22,7 @@ from amp_isaac.env.aid import EpisodeAid
 from amp_isaac.env.environment import Environment, Transition
 from amp_isaac.env.reference import Reference
 from amp_isaac.schedule import Schedule
+from amp_isaac.tasks.track import Track
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ def make_aids(config: Config, env: Environment, priors: Priors, reference: Refer
         in_episodes.append(EarlyTermination(env.reference, until))
     if train.retry_chance:
         in_episodes.append(RetriedStarts(train.retry_chance, env.task.context))
+    if train.hard_start_share and isinstance(env.task, Track):
+        in_episodes.append(HardStarts(env.task, train.hard_start_share))
     until = train.guide_until if train.ease_until is None else train.ease_until
     if until:
         in_episodes.append(TaskCurriculum(env.task, Schedule(1, 0, until)))

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from amp_isaac.env.aid import EpisodeAid
-from amp_isaac.env.features import GRAVITY_UP, ROOT_HEIGHT
 from amp_isaac.env.reference import Reference
 from amp_isaac.env.step import Step
+from amp_isaac.motion.features import GRAVITY_UP, ROOT_HEIGHT
 
 _HEIGHT_SHARE = 0.8  # of the lowest that the root is in any clip
 _EXTRA_LEAN = 0.6  # radians past the most that the root leans in any clip

@@ -15,10 +15,9 @@ from torch import Tensor
 from amp_isaac.aids import following
 from amp_isaac.amp.priors import Priors
 from amp_isaac.character.loads import firmness
-from amp_isaac.character.model import Character
 from amp_isaac.env.environment import Transition
-from amp_isaac.env.features import columns_of, joint_features
 from amp_isaac.env.reference import Reference
+from amp_isaac.motion.features import columns_of, joint_features, pd_targets
 from amp_isaac.schedule import Schedule
 
 _CANDIDATES = 256  # windows of the clips to search, drawn afresh for each rollout
@@ -112,10 +111,3 @@ class Guide:
 def nearest(states: Tensor, candidates: Tensor) -> Tensor:
     """Return, for each of `states` [n, features], the index of the nearest of `candidates`."""
     return torch.addmm(candidates.square().sum(-1), states, candidates.T, alpha=-2).min(-1).indices
-
-
-def pd_targets(character: Character, features: Tensor) -> Tensor:
-    """Return the PD targets [..., joints] that lead to the states with these features."""
-    angle, velocity = joint_features(features, len(character.joint_names))
-    # A drive lags its target by damping over stiffness.
-    return angle + character.damping / character.stiffness * velocity

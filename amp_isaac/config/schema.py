@@ -135,6 +135,9 @@ class TrainConfig:
     retry_chance: float = setting(
         0.9, "The chance that an episode which fails within 2 s has its start again.", _BELOW_ONE
     )
+    hard_start_share: float = setting(
+        0.0, "With task=track, the share of episodes that start just before a failure.", SHARE
+    )
     ease_until: Optional[float] = setting(
         None,
         "The share of the run over which a task that starts easier reaches its full difficulty. "

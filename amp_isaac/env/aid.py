@@ -21,6 +21,10 @@ class EpisodeAid(Saved):
     def set_progress(self, progress: float) -> None:
         """Follow the aid's schedule. `progress` is the share of the run that is done."""
 
+    def choose_starts(self, rows: Tensor) -> Tensor:
+        """Return the library's rows [envs] to start from, given some that were drawn at random."""
+        return rows
+
     def reset(self, mask: Tensor, start_row: Tensor) -> None:
         """Take note that the episodes in `mask` [envs] start in these rows of the library."""
 

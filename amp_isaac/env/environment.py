@@ -17,12 +17,12 @@ from amp_isaac.engines.base import Engine
 from amp_isaac.env import rewards
 from amp_isaac.env.aid import EpisodeAid
 from amp_isaac.env.disturbances import Disturbances
-from amp_isaac.env.features import ROOT_HEIGHT, compiled_features, features
 from amp_isaac.env.observer import Observer
 from amp_isaac.env.reference import Reference
 from amp_isaac.env.step import Step, Term, check_shape
 from amp_isaac.env.style_switch import StyleSwitch
 from amp_isaac.errors import UserError, require
+from amp_isaac.motion.features import ROOT_HEIGHT, compiled_features, features
 from amp_isaac.motion.styles import style_names
 from amp_isaac.saved import Saved
 from amp_isaac.tasks import TaskContext, make_task
@@ -45,7 +45,7 @@ class Transition:
     failed: Tensor  # [envs], bool: the episode has no future
     timed_out: Tensor  # [envs], bool: the episode was cut short without failing
     broken: Tensor  # [envs], bool: it failed because the simulation diverged
-    aids: dict[str, Tensor]  # [envs] for each thing that a training aid records
+    aids: dict[str, Tensor]  # [envs] for each thing that a training aid or the task records
 
     @property
     def done(self) -> Tensor:
@@ -101,6 +101,7 @@ class Environment(Saved):
             device=device,
             generator=self.generator,
             library=reference.library,
+            clip_features=reference.features,
             start_row=torch.zeros(self.num_envs, dtype=torch.long, device=device),
             control_period=1 / self.control_hz,
             episode_seconds=self.episode_steps / self.control_hz,
@@ -114,6 +115,7 @@ class Environment(Saved):
         self._disturbances = Disturbances(engine.scene.randomisation, context)
         self.reward_terms = {name: _reward_term(name) for name in config.rewards}
         self._aids: list[EpisodeAid] = []
+        self._fixed_start: int | None = None
 
         allowed = character.roles.get("foot", []) + reference.ground_bodies
         if config.ground_bodies is not None:
@@ -156,6 +158,10 @@ class Environment(Saved):
             old.close()  # first, as a GPU may not have room for two
             self.engine = type(old)(old.scene, replace(old.settings, physics_hz=physics_hz))
             self.engine.restore(snapshot)
+
+    def start_from(self, row: int) -> None:
+        """Start every episode from now on in this row of the library."""
+        self._fixed_start = row
 
     def remove_time_limit(self) -> None:
         self.episode_steps = sys.maxsize
@@ -208,6 +214,7 @@ class Environment(Saved):
 
         step = self._step(previous_action, previous_body_pos)
         recorded = {name: x for aid in self._aids for name, x in aid.advance(step).items()}
+        recorded.update(self.task.recorded())
         failed = _any(failed, *(aid.failed(step) for aid in self._aids))
         self.observer.advance(step)
         self.observation = self.observer.observation(step).masked_fill_(broken[:, None], 0)
@@ -256,10 +263,19 @@ class Environment(Saved):
             **{aid.name: aid for aid in self._aids},
         }
 
+    def _choose_starts(self) -> Tensor:
+        rows = self.reference.library.sample_windows(self.num_envs, self.generator)[:, -1]
+        if self._fixed_start is not None:
+            return torch.full_like(rows, self._fixed_start)
+        rows = self.task.choose_starts(rows)
+        for aid in self._aids:
+            rows = aid.choose_starts(rows)
+        return rows
+
     def _start_episodes(self, mask: Tensor, retry: Tensor) -> Step:
         """Put the environments in `mask` into a state of a clip, with that clip as their past."""
         state = self.engine.state
-        drawn = self.reference.library.sample_windows(self.num_envs, self.generator)
+        drawn = self.reference.library.windows_ending(self._choose_starts())
         rows = self.start_rows = torch.where((mask & ~retry)[:, None], drawn, self.start_rows)
         start_row = self._context.start_row.copy_(rows[:, -1])
         start = self.reference.start_states(start_row)

@@ -37,7 +37,7 @@ def name_inputs(
     frame: Mapping[str, list[str]],
     history: int,
     privileged: Mapping[str, list[str]],
-    task: type[Task],
+    task: Task | type[Task],
     goal_size: int,
     styles: Sequence[str],
 ) -> Inputs:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from amp_isaac.character.model import Character
-from amp_isaac.env.features import ROOT_SPIN, ROOT_TILT, Feature, described_features
 from amp_isaac.env.step import Step, Term
+from amp_isaac.motion.features import ROOT_SPIN, ROOT_TILT, Feature, described_features
 
 # The most that a sensor is off by, by its unit, at `randomisation.sensor_noise=1`.
 _NOISE = {"": 0.05, "m": 0.01, "m/s": 0.1, "rad": 0.01, "rad/s": 0.2}

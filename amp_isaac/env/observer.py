@@ -40,7 +40,7 @@ class Observer(Saved):
             frame,
             config.actor_history,
             _column_names(self.critic_terms, step),
-            type(step.task),
+            step.task,
             step.goal.shape[1],
             styles,
         )

@@ -10,8 +10,8 @@ from torch.nn.functional import embedding
 
 from amp_isaac.character.kinematics import ball_bottoms, body_poses
 from amp_isaac.character.model import Character
-from amp_isaac.env.features import features
 from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.features import features
 from amp_isaac.motion.library import MotionLibrary
 from amp_isaac.motion.styles import groups_of, style_names
 from amp_isaac.state import Coordinates

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from amp_isaac.env.features import joint_features
 from amp_isaac.env.step import Step
 from amp_isaac.errors import ConfigError
+from amp_isaac.motion.features import joint_features
 
 _LIMIT_MARGIN = 0.05  # the share of a joint's range, at each end, that `joint_limits` penalises
 

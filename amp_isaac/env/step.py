@@ -8,8 +8,8 @@ from typing import Callable
 from torch import Tensor
 
 from amp_isaac.character.model import Character
-from amp_isaac.env.features import joint_features
 from amp_isaac.errors import ConfigError
+from amp_isaac.motion.features import joint_features
 from amp_isaac.state import State
 from amp_isaac.tasks import Task
 

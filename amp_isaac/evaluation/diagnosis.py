@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from amp_isaac.character.model import Character
-from amp_isaac.env.features import Feature, columns_of, described_features
 from amp_isaac.env.reference import Reference
+from amp_isaac.motion.features import Feature, columns_of, described_features
 
 # Over twice the gap that a well-trained walk leaves.
 _TOLERANCE = {"m": 0.08, "rad": 0.15, "": 0.15, "m/s": 0.25, "rad/s": 1.0}

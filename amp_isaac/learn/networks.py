@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from amp_isaac.normalizer import Normalizer
 from amp_isaac.precision import MixedLayers
 
+FIRST_TARGET = "first_target_input"  # its key in a `state_dict`
 _FIRST_OUTPUT_GAIN = 0.01  # so that a new actor gives nearly the same action in every state
 
 
@@ -24,6 +25,8 @@ class Actor(nn.Module):
         first_pose: [joints], the targets that it gives before any training.
         target_bounds: [joints, 2], the lowest and the highest target of each joint.
         dtype: The precision of the hidden layers.
+        first_target: The input from which on there is a suggested target for each joint, if there
+            are such. The network's output is then a correction to those.
     """
 
     target_bounds: Tensor
@@ -35,13 +38,17 @@ class Actor(nn.Module):
         first_pose: Tensor,
         target_bounds: Tensor,
         dtype: torch.dtype = torch.float32,
+        first_target: int | None = None,
     ) -> None:
         super().__init__()
         self.inputs = inputs
         self.joints = len(first_pose)
         output = nn.Linear([inputs, *hidden][-1], self.joints)
         nn.init.orthogonal_(output.weight, _FIRST_OUTPUT_GAIN)
-        output.bias.data.copy_(first_pose)
+        output.bias.data.copy_(first_pose * (first_target is None))
+        self.first_target = first_target
+        if first_target is not None:
+            self.register_buffer(FIRST_TARGET, torch.tensor(first_target))
         self.normalizer = Normalizer(inputs)
         self.layers = _perceptron(inputs, hidden, output, dtype)
         self.register_buffer("target_bounds", target_bounds.clone())
@@ -52,7 +59,11 @@ class Actor(nn.Module):
         *hidden, joints = (len(bias) for name, bias in weights.items() if name.endswith(".bias"))
         with torch.random.fork_rng([]):  # Loading a policy leaves the caller's seed alone.
             inputs = len(weights["normalizer.mean"])
-            actor = Actor(inputs, hidden, torch.zeros(joints), torch.zeros(joints, 2))
+            first = int(weights[FIRST_TARGET]) if FIRST_TARGET in weights else None
+            if first is not None and not 0 <= first <= inputs - joints:
+                raise ValueError("its suggested targets are not among its inputs")
+            pose, bounds = torch.zeros(joints), torch.zeros(joints, 2)
+            actor = Actor(inputs, hidden, pose, bounds, first_target=first)
         actor.load_state_dict(weights)
         return actor.requires_grad_(False).eval()
 
@@ -68,7 +79,12 @@ class Actor(nn.Module):
     def mean_action(self, observation: Tensor) -> Tensor:
         """Return the targets before they are bounded. Exploration noise is added to these."""
         mean: Tensor = self.layers(self.normalizer(observation))
-        return mean
+        return mean if self.first_target is None else mean + self.suggested(observation)
+
+    def suggested(self, observation: Tensor) -> Tensor:
+        """Return the PD targets [..., joints] that the goal suggests."""
+        assert self.first_target is not None
+        return observation.narrow(-1, self.first_target, self.joints)
 
     def bounded(self, action: Tensor) -> Tensor:
         """Return the PD targets that an action [..., joints] stands for."""

@@ -17,11 +17,11 @@ from amp_isaac.amp.reward import RewardWeights
 from amp_isaac.capture import Region
 from amp_isaac.config.schema import Config, PriorConfig
 from amp_isaac.env.environment import Environment, Transition
-from amp_isaac.env.features import ROOT_VELOCITY, columns_of
 from amp_isaac.env.reference import Reference
 from amp_isaac.learn.averaging import AveragedActor
 from amp_isaac.learn.collector import Collector
 from amp_isaac.learn.networks import Actor, Critic
+from amp_isaac.motion.features import ROOT_VELOCITY, columns_of
 from amp_isaac.precision import fast_dtype
 
 T = TypeVar("T")
@@ -47,7 +47,11 @@ class TrainingParts:
         self.dtype = fast_dtype(self.device) if train.mixed_precision else torch.float32
         actor_inputs, critic_inputs = len(env.inputs.actor_names), len(env.inputs.critic_names)
         bounds = reference.character.target_bounds()
-        self.actor = Actor(actor_inputs, train.hidden, reference.mean_pose(), bounds, self.dtype)
+        first = env.task.first_target
+        if first is not None:
+            first = env.inputs.actor_names.index(env.inputs.actor["goal"][first])
+        pose = reference.mean_pose()
+        self.actor = Actor(actor_inputs, train.hidden, pose, bounds, self.dtype, first)
         self.critic = Critic(critic_inputs, train.hidden, self.dtype)
         for network in (self.actor, self.critic):
             ranks.copy_first_(network.to(self.device))
@@ -90,7 +94,9 @@ class TrainingParts:
         "total". The step in which a world broke earns nothing. For `sloped`, see `Prior.reward`.
         """
         is_sound = ~steps.broken
-        style = self.priors.reward(steps.window, steps.style, sloped) * is_sound
+        style = torch.zeros_like(steps.task_reward)
+        if self.config.style_weight:
+            style = self.priors.reward(steps.window, steps.style, sloped) * is_sound
         named = {"task": steps.task_reward, "style": style, **steps.rewards}
         if self.aids.following:
             named["follow"] = steps.aids[following.REWARD] * is_sound
@@ -98,14 +104,16 @@ class TrainingParts:
         return {**named, "total": self._weights.total(steps.task_reward, style, steps.rewards)}
 
     def update_priors(self, steps: Transition) -> dict[str, Tensor]:
-        """Train the priors on a rollout's sound steps, and return figures to log."""
-        is_sound = ~steps.broken
-        present = self.priors.present(steps.style, is_sound)
-        judged = self._update_priors(steps.window, steps.style, is_sound, self._progress, present)
-        return {
-            "episode/broken_worlds": steps.broken.sum() * ranks.count(),
-            **{f"discriminator/{name}": value for name, value in judged.items()},
-        }
+        """Train the priors on a rollout's sound steps, if their reward counts. Returns figures."""
+        figures = {"episode/broken_worlds": steps.broken.sum() * ranks.count()}
+        if self.config.style_weight:
+            is_sound = ~steps.broken
+            present = self.priors.present(steps.style, is_sound)
+            judged = self._update_priors(
+                steps.window, steps.style, is_sound, self._progress, present
+            )
+            figures.update({f"discriminator/{name}": value for name, value in judged.items()})
+        return figures
 
 
 def _may_capture_terms(config: Config) -> bool:

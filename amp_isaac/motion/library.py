@@ -18,6 +18,10 @@ class MotionLibrary:
 
     A window is `window` consecutive states of one clip, a control period apart. No window reaches
     outside its clip.
+
+    Attributes:
+        spacing: The seconds between two rows.
+        first_frames: [clips], the row of each clip's first frame.
     """
 
     def __init__(
@@ -25,7 +29,7 @@ class MotionLibrary:
     ) -> None:
         self.clips = list(clips)
         history = (window - 1) * ROWS_PER_STEP
-        spacing = 1 / control_hz / ROWS_PER_STEP
+        self.spacing = spacing = 1 / control_hz / ROWS_PER_STEP
         times, chances = [], []
         for clip in clips:
             rows = clip.duration / spacing
@@ -47,6 +51,8 @@ class MotionLibrary:
         self._chances = torch.cat(chances).double().to(device)
         self._whole_body = self.distribution([i for i, clip in enumerate(clips) if not clip.joints])
         self._offsets = torch.arange(-history, 1, ROWS_PER_STEP, device=device)
+        self.first_frames = (self.times == 0).nonzero()[:, 0]
+        self._first_row = torch.searchsorted(self.clip_of_row, self.clip_of_row)
 
     def later(self, rows: int) -> Tensor:
         """Return, for each row, the row that is `rows` later in its clip.
@@ -59,6 +65,29 @@ class MotionLibrary:
         cycle = (counts + self._offsets[0])[self.clip_of_row]
         loops = stops.new_tensor([clip.loop for clip in self.clips]).bool()[self.clip_of_row]
         return torch.where(ahead < stop, ahead, torch.where(loops, ahead - cycle, stop - 1))
+
+    def step_moves(self) -> tuple[Tensor, Tensor]:
+        """Return how a clip goes on in the control step after each row.
+
+        That is its root's move along the ground [rows, 2], and the turn [rows] by which a loop's
+        next cycle differs from this one, if the step leads into that.
+        """
+        times, moves, turns = self.times.cpu().split(self.clip_of_row.bincount().tolist()), [], []
+        for clip, own in zip(self.clips, times):
+            ends = clip.sample(torch.stack([own, own + ROWS_PER_STEP * self.spacing])).root_pos
+            moves.append((ends[1] - ends[0])[:, :2])
+            turns.append(clip.turn().float().expand(len(own)))
+        wraps = self.times[self.later(ROWS_PER_STEP)] < self.times
+        return torch.cat(moves).to(self.states), torch.cat(turns).to(self.states) * wraps
+
+    def row_at(self, clip: int, seconds: float) -> int:
+        """Return the row that is nearest to a moment of a clip."""
+        last = int((self.clip_of_row <= clip).sum()) - 1
+        return min(int(self.first_frames[clip]) + round(seconds / self.spacing), last)
+
+    def windows_ending(self, rows: Tensor) -> Tensor:
+        """Return the windows [count, window] that end in `rows`. A first frame is its own past."""
+        return torch.maximum(rows[:, None] + self._offsets, self._first_row[rows, None])
 
     def distribution(self, clips: list[int]) -> Tensor:
         """Return the cumulative chance [rows] that a window of these clips ends in each row."""

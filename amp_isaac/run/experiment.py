@@ -152,11 +152,13 @@ def _assemble(
         if inherited.get("engine.physics_hz", least) < least:
             del inherited["engine.physics_hz"]
 
+    of_task = _task_layer(wanted)
+    wanted = {**wanted, **of_task, **chosen}
     of_clips = _clips_layer(chosen, wanted, clips)
     config = merge(
         machine.machine_defaults(devices, chosen),
         _learner_layer(wanted),
-        _task_layer(task_name),
+        of_task,
         _character_layer(character),
         of_clips,
         _weights_layer(initial_weights),
@@ -232,10 +234,13 @@ def _initial_weights(chosen: Layer) -> Checkpoint | None:
     return load_checkpoint(find_checkpoint(policy)) if policy else None
 
 
-def _task_layer(name: str) -> Layer:
-    task = task_class(name)
+def _task_layer(wanted: Layer) -> Layer:
+    task = task_class(wanted["task.name"])
     task_weight, style_weight = task.default_weights if task.has_goal else (0, 1)
-    return {"task_weight": float(task_weight), "style_weight": float(style_weight)}
+    layer = {"task_weight": float(task_weight), "style_weight": float(style_weight)}
+    if derives_from(wanted["task.name"], "track") and not wanted.get("task.phase"):
+        layer.update(read_file(files.CONFIGS / "task" / "track.yaml"))
+    return layer
 
 
 def _character_layer(character: Character) -> Layer:

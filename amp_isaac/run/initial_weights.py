@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from amp_isaac.character.model import Character
 from amp_isaac.env.inputs import Inputs, numbered_goal
 from amp_isaac.errors import CheckpointError, one_line
+from amp_isaac.learn.networks import FIRST_TARGET, Actor
 from amp_isaac.learn.parts import TrainingParts
 from amp_isaac.run.checkpoint import Checkpoint
 from amp_isaac.tasks import derives_from
@@ -34,8 +35,9 @@ def take_weights(parts: TrainingParts, source: Checkpoint) -> None:
         for names in (source.inputs.actor_names, source.inputs.critic_names)
     )
     try:
-        own_bounds = {"target_bounds": parts.actor.target_bounds}
-        _load(parts.actor, {**source.actor, **own_bounds}, old_actor, inputs.actor_names)
+        _load(
+            parts.actor, _fitted_outputs(source.actor, parts.actor), old_actor, inputs.actor_names
+        )
         _load(parts.critic, source.critic, old_critic, inputs.critic_names)
     except (KeyError, IndexError, RuntimeError) as error:
         raise CheckpointError(
@@ -55,6 +57,18 @@ def take_weights(parts: TrainingParts, source: Checkpoint) -> None:
         len(old_actor),
         len(inputs.actor_names) - shared,
     )
+
+
+def _fitted_outputs(stored: Mapping[str, Tensor], actor: Actor) -> dict[str, Tensor]:
+    """Return an actor's weights, with the new actor's own bounds and place of suggested targets.
+
+    The output layer starts afresh if only one of the two corrects suggested targets.
+    """
+    own: tuple[str, ...] = ("target_bounds", FIRST_TARGET)
+    if (FIRST_TARGET in stored) != (actor.first_target is not None):
+        own += (f"layers.{len(actor.layers) - 1}.",)
+    kept = {name: tensor for name, tensor in stored.items() if not name.startswith(own)}
+    return {**kept, **{name: x for name, x in actor.state_dict().items() if name.startswith(own)}}
 
 
 def _renamed_goals(old: Inputs, new: Inputs, is_related: bool) -> dict[str, str]:

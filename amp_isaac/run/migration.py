@@ -48,6 +48,8 @@ def _from_version_1(old: Data) -> Data:
     if settings.get("acrobatic") is None:  # Only the effects of the automatic choice were stored.
         follows = settings["train.follow_weight"] is not None
         settings["acrobatic"] = follows and settings["task.name"] == "imitate"
+    if settings["task.name"] == "track":  # Its policy saw only the phase.
+        settings["task.phase"] = True
     model, training = old["model"], old["training"]
     actor, critic = _network(model, "actor_mlp", "mu"), _network(model, "critic_mlp", "value")
     critic.update(_normalizer(model, "value_mean_std", "value_normalizer", 1))

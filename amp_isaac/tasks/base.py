@@ -31,6 +31,7 @@ class TaskContext:
     device: torch.device
     generator: torch.Generator  # Draw from this alone, so that one seed gives one result.
     library: MotionLibrary
+    clip_features: Tensor  # [rows, features]: of each of the library's rows
     start_row: Tensor  # [envs]: the library's row that each episode began in
     control_period: float  # seconds in one step
     episode_seconds: float  # the time limit of an episode
@@ -75,6 +76,8 @@ class Task(Saved, ABC):
         default_weights: The default `task_weight` and `style_weight`.
         goal_names: The name of each column that `observe` gives. An export lists them, and
             `initial_weights` matches inputs by them.
+        first_target: The goal's column from which on it suggests a PD target for each joint, if it
+            does. The actor then gives only a correction to those.
         observes_a_way: The goal's first three columns are a direction, and how fast or far to go.
             `initial_weights` then carries them over from any other task that says the same.
         episode_seconds: The time limit in evaluation and play.
@@ -88,7 +91,8 @@ class Task(Saved, ABC):
 
     has_goal: ClassVar[bool] = True
     default_weights: ClassVar[tuple[float, float]] = (0.5, 0.5)
-    goal_names: ClassVar[tuple[str, ...]] = ()
+    goal_names: tuple[str, ...] = ()
+    first_target: int | None = None
     observes_a_way: ClassVar[bool] = False
     episode_seconds: ClassVar[float] = 20.0
     props: ClassVar[tuple[Ball, ...]] = ()
@@ -134,6 +138,10 @@ class Task(Saved, ABC):
         """Return the goal as the policy sees it, in its heading frame: [envs, any]."""
         return self.context.zeros(0)
 
+    def choose_starts(self, rows: Tensor) -> Tensor:
+        """Return the library's rows [envs] to start from, given some that were drawn at random."""
+        return rows
+
     def arrange(self, mask: Tensor, start: Coordinates) -> Tensor | None:
         """Place the character and the props before a reset.
 
@@ -163,6 +171,10 @@ class Task(Saved, ABC):
     def succeeded(self, state: State) -> Tensor | None:
         """Return which episodes [envs] are at their goal, in a task where it can be reached."""
         return None
+
+    def recorded(self) -> dict[str, Tensor]:
+        """Return any tensors [envs] that a learner needs with each transition."""
+        return {}
 
     def steer(self, ahead: int, left: int, state: State) -> str | None:
         """Move the goal by one press of an arrow key, each -1, 0 or 1, and say where it is now."""

@@ -48,7 +48,7 @@ class TargetTask(Task):
 
     saved: ClassVar[tuple[str, ...]] = ("target", "_last_centre")
     observes_a_way = True
-    goal_names: ClassVar[tuple[str, ...]] = ("way (forward)", "way (left)", "distance [m]")
+    goal_names: tuple[str, ...] = ("way (forward)", "way (left)", "distance [m]")
 
     def __init__(self, context: TaskContext) -> None:
         super().__init__(context)

@@ -1,78 +1,127 @@
-"""DeepMimic's baseline (Peng et al. 2018): follow one clip in time, given its phase."""
+"""Motion tracking: perform the clips frame by frame, along their own paths."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from amp_isaac import rotations
-from amp_isaac.character.kinematics import body_poses
-from amp_isaac.errors import ConfigError
-from amp_isaac.motion.library import ROWS_PER_STEP
+from amp_isaac.errors import ConfigError, require
+from amp_isaac.motion.features import features
+from amp_isaac.motion.preview import Preview
 from amp_isaac.state import Coordinates, State
 from amp_isaac.tasks.base import Task, TaskContext
 
-# The weight and the sharpness of each term, whose error is a sum of squares.
-_TERMS = {"pose": (0.65, 2.0), "velocity": (0.1, 0.01), "ends": (0.15, 40.0), "root": (0.1, 10.0)}
-
-
-def tracking_reward(errors: dict[str, Tensor]) -> Tensor:
-    terms = [weight * torch.exp(-sharp * errors[name]) for name, (weight, sharp) in _TERMS.items()]
-    return torch.stack(terms).sum(0)
+ROW = "track_row"  # what it records with each transition: the library's row that is due
+_FARTHEST = 0.5  # metres. The policy sees no longer way to the clip's root.
+_WIDEST_TURN = 1.0  # radians
 
 
 class Track(Task):
-    """Motion tracking with a phase input and a hand-made reward.
+    """The policy sees the clip's next frames, and corrects the PD targets that they call for.
 
-    Errors are in the heading frame, as the policy sees neither its place nor its heading.
+    An episode fails when it strays far from its clip, and is over where that clip ends.
+
+    Args:
+        phase: Show the policy only the phase of one clip, as in DeepMimic (Peng et al. 2018). It
+            then cannot see its place or its heading, so those do not count.
+
+    Attributes:
+        row: [envs], the library's row that is due now.
+        place: [envs, 2], where the clip's root is now.
     """
 
-    saved = ("row",)
+    saved = ("row", "place", "_turn")
     default_weights = (1.0, 0.0)
     goal_names = ("phase (cosine)", "phase (sine)")
 
-    def __init__(self, context: TaskContext) -> None:
+    def __init__(self, context: TaskContext, phase: bool = False) -> None:
         super().__init__(context)
+        require(isinstance(phase, bool), "task.phase", phase, "True or False")
         library, character = context.library, context.character
-        if len(library.clips) > 1:
-            raise ConfigError(f"task=track follows one clip, and motion has {len(library.clips)}")
-        self._clip, self._later = library.clips[0], library.later(ROWS_PER_STEP)
-        self._ends = torch.tensor(character.key_bodies, dtype=torch.long, device=context.device)
-        c = Coordinates.unpack(library.states)
-        body_pos, _ = body_poses(character, c.root_pos, c.root_quat, c.joint_pos)
-        self._wanted = self._describe(c, body_pos)
-        self.row = context.zeros().long()
+        if phase and len(library.clips) > 1:
+            raise ConfigError(f"task.phase follows one clip, and motion has {len(library.clips)}")
+        self.phase = phase
+        self._preview = Preview(character, library, context.clip_features)
+        if not phase:
+            self.goal_names = tuple(self._preview.names)
+            self.first_target = self._preview.first_target
+        self._key_bodies = torch.tensor(character.key_bodies, device=context.device).long()
+        self._clips = Coordinates.unpack(library.states)
+        self._moves, self._turns = library.step_moves()
+        self.row, self.place = context.zeros().long(), context.zeros(2)
+        self._turn = context.zeros()  # of the clip, by the cycles of a loop so far
 
-    def reward(self, state: State) -> Tensor:
-        row, shown = self._later[self.row], self._describe(state.coordinates, state.body_pos)
-        gaps = {name: shown[name] - self._wanted[name].index_select(0, row) for name in shown}
-        return tracking_reward({name: gap.square().sum(-1) for name, gap in gaps.items()})
+    def saved_attributes(self) -> Sequence[str]:
+        names = super().saved_attributes()
+        return [name for name in names if not (self.phase and name in ("place", "_turn"))]
 
-    def observe(self, state: State) -> Tensor:
-        """Return the phase as a point on a circle, or on half of one if the clip does not loop."""
-        phase = (self.context.library.times[self.row] / self._clip.duration).float()
-        angle = phase * (math.tau if self._clip.loop else math.pi)
-        return torch.stack([angle.cos(), angle.sin()], -1)
+    def choose_starts(self, rows: Tensor) -> Tensor:
+        """In evaluation, up to half of the episodes each start at the first frame of a clip."""
+        if self.context.training or self.phase:
+            return rows
+        firsts = self.context.library.first_frames[: (len(rows) + 1) // 2]
+        return torch.cat([firsts, rows[len(firsts) :]])
+
+    def arrange(self, mask: Tensor, start: Coordinates) -> None:
+        start.root_pos[:, :2] = self._clips.root_pos[self.context.start_row, :2]
 
     def reset(self, mask: Tensor, state: State) -> None:
         self.row = torch.where(mask, self.context.start_row, self.row)
+        self.place = torch.where(mask[:, None], state.coordinates.root_pos[:, :2], self.place)
+        self._turn = self._turn.masked_fill(mask, 0)
+
+    def reward(self, state: State) -> Tensor:
+        row, place, turn = self._one_step_on()
+        if self.phase:
+            return self._preview.cursor.compare(row, self._features(state)).reward
+        drift = self._drift(state, row, place, turn)
+        return self._preview.score(row, self._features(state), drift).reward
 
     def advance(self, state: State) -> None:
-        self.row = self._later[self.row]
+        self.row, self.place, self._turn = self._one_step_on()
 
-    def _describe(self, c: Coordinates, body_pos: Tensor) -> dict[str, Tensor]:
-        unturn = rotations.from_yaw(-rotations.yaw(c.root_quat))
-        tilt = rotations.to_matrix(c.root_quat)[:, 2]
-        ends = body_pos.index_select(1, self._ends) - c.root_pos[:, None]
-        drift = 0.3 * rotations.rotate(unturn, c.root_vel)  # where it will be in 0.3 s
-        return {
-            "pose": torch.cat([c.joint_pos, tilt], -1),
-            "velocity": c.joint_vel,
-            "ends": rotations.rotate(unturn[:, None], ends).flatten(1),
-            "root": torch.cat([c.root_pos[:, 2:], drift], -1),
-        }
+    def failed(self, state: State) -> Tensor | None:
+        if self.phase:
+            return None
+        return self._preview.cursor.compare(self.row, self._features(state)).has_strayed()
+
+    def finished(self, state: State) -> Tensor | None:
+        return None if self.phase else self._preview.cursor.next_row(self.row) == self.row
+
+    def observe(self, state: State) -> Tensor:
+        if self.phase:  # a point on a circle, or on half of one if the clip does not loop
+            library = self.context.library
+            share = (library.times[self.row] / library.clips[0].duration).float()
+            angle = share * (math.tau if library.clips[0].loop else math.pi)
+            return torch.stack([angle.cos(), angle.sin()], -1)
+        drift = self._drift(state, self.row, self.place, self._turn)
+        return self._preview.goal(self.row, self._features(state), drift)
+
+    def recorded(self) -> dict[str, Tensor]:
+        return {ROW: self.row}
+
+    def _one_step_on(self) -> tuple[Tensor, Tensor, Tensor]:
+        move, (cos, sin) = self._moves[self.row], (self._turn.cos(), self._turn.sin())
+        x, y = move.unbind(-1)
+        place = self.place + torch.stack([cos * x - sin * y, sin * x + cos * y], -1)
+        return self._preview.cursor.next_row(self.row), place, self._turn + self._turns[self.row]
+
+    def _features(self, state: State) -> Tensor:
+        return features(state.coordinates, state.body_pos.index_select(1, self._key_bodies))
+
+    def _drift(self, state: State, row: Tensor, place: Tensor, turn: Tensor) -> Tensor:
+        root = state.coordinates
+        way = place - root.root_pos[:, :2]
+        way = way * (_FARTHEST / way.norm(dim=-1, keepdim=True)).clamp(max=1)
+        way = (pad(way, (0, 1))[:, None] @ rotations.to_matrix(root.root_quat))[:, 0]
+        between = rotations.multiply(self._clips.root_quat[row], rotations.inverse(root.root_quat))
+        heading = (rotations.yaw(between) + turn + math.pi) % math.tau - math.pi
+        return torch.cat([way, heading.clamp(-_WIDEST_TURN, _WIDEST_TURN)[:, None]], -1)
 
 
 TASK = Track

@@ -4,5 +4,6 @@ train:
   early_termination_until: 0
   follow_weight: null
   retry_chance: 0
+  hard_start_share: 0
   ease_until: 0
   coarse_physics_until: 0

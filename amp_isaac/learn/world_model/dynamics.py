@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, huber_loss, silu
 
-from amp_isaac.env.features import ROOT_HEIGHT, joint_features, key_body_heights
 from amp_isaac.env.reference import Reference
 from amp_isaac.learn.world_model.experience import Record
+from amp_isaac.motion.features import ROOT_HEIGHT, joint_features, key_body_heights
 from amp_isaac.normalizer import Normalizer
 
 _SATURATION = 1.5  # in torque limits: where the input for a drive's torque levels off

@@ -17,9 +17,13 @@ from amp_isaac.learn.parts import TrainingParts
 from amp_isaac.learn.rollout import Rollout
 from amp_isaac.learn.world_model.dynamics import Dynamics
 from amp_isaac.learn.world_model.experience import Record
+from amp_isaac.motion.cursor import Followed
+from amp_isaac.motion.preview import DRIFT_NAMES, Preview
+from amp_isaac.tasks import Task, track
 
 _UNKNOWN: Any = None  # stands for the parts of a `Step` that only the simulator has
 _TASK = "task"
+_CURSORS = (following.ROW, following.ACTIVE, track.ROW)
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class Imagination:
     """Turns real rollouts into what the world model learns, and its predictions into rollouts.
 
     A term that can do without the simulator and the task is computed on imagined steps by its own
-    function. The model predicts the others, and also the goal and the task's reward.
+    function. The model predicts the others, and also the goal and the task's reward. Of
+    `task=track` it predicts only the drift from the clip's path, and the rest is computed.
 
     Attributes:
         sizes: The widths that `Dynamics` needs.
@@ -46,9 +51,12 @@ class Imagination:
         env, config, reference = parts.env, parts.config, parts.reference
         self._parts = parts
         self._physics = env.physics.to(parts.device)
-        self._follower = parts.aids.following and following.Follower(reference)
+        self._follower = parts.aids.following and following.paced_cursor(reference)
         ending = (aid for aid in parts.aids.in_episodes if isinstance(aid, EarlyTermination))
         self._termination = next(ending, None)
+        self._preview = None
+        if _is_plain_tracking(env.task):
+            self._preview = Preview(reference.character, reference.library, reference.features)
         self._is_delayed = bool(config.randomisation.action_delay)
         self._varied = (self._physics != self._physics[0]).any(0).nonzero()[:, 0]
 
@@ -62,11 +70,15 @@ class Imagination:
             "observation": {term: len(names) for term, names in env.inputs.actor.items()},
             "privileged": {term: len(names) for term, names in env.inputs.privileged.items()},
         }
-        self._learned_rewards = [_TASK] if env.task.has_goal else []
+        self._learned_rewards = [_TASK] if env.task.has_goal and not self._preview else []
         self._learned_rewards += _not_computable(env.reward_terms, trial, needs_gradient=True)
         learned = [self._widths[k][t] for k, terms in self._learned_inputs.items() for t in terms]
+        if self._preview:
+            learned[0] = len(DRIFT_NAMES)
         self._state_widths = [reference.features.shape[1], *learned]
         conditions = len(self._varied) + self._is_delayed * parts.actor.joints
+        if self._preview:
+            conditions += self._preview.root_motion(reference.library.first_frames).shape[1]
         state, rewards = sum(self._state_widths), len(self._learned_rewards)
         self.sizes = (self._state_widths[0], state, conditions, rewards)
         learned_terms = [*self._learned_inputs.values(), self._learned_rewards]
@@ -83,6 +95,7 @@ class Imagination:
             )
             by_term = dict(zip(widths, columns))
             state += [by_term[term] for term in terms]
+        state = [x[..., :width] for x, width in zip(state, self._state_widths)]
         earned = {_TASK: steps.task_reward, **steps.rewards}
         rewards = [earned[name][..., None] for name in self._learned_rewards]
         physics = self._physics.expand(len(action), -1, -1)
@@ -90,15 +103,11 @@ class Imagination:
             "state": torch.cat(state, -1),
             "action": action,
             "physics": physics,
-            "conditions": self._conditions(physics, action),
+            "conditions": self._conditions(physics, action, steps.aids.get(track.ROW)),
             "rewards": torch.cat([action[..., :0], *rewards], -1),
             **{name: getattr(steps, name) for name in ("window", "observation", "privileged")},
             **{name: getattr(steps, name) for name in ("style", "failed")},
-            **{
-                name: steps.aids[name]
-                for name in (following.ROW, following.ACTIVE)
-                if self._follower
-            },
+            **{name: steps.aids[name] for name in _CURSORS if name in steps.aids},
         }
 
     def imagine(self, dynamics: Dynamics, start: Record, length: int, noise: Tensor) -> Imagined:
@@ -106,14 +115,17 @@ class Imagination:
         actor, observer = self._parts.actor, self._observer
         state, observation, action = start["state"], start["observation"], start["action"]
         frames, physics = list(start["window"].unbind(1)), start["physics"]
-        path = []
+        path, rows = [], [start.get(track.ROW)]
         for offset in noise * torch.randn(length, *action.shape, device=action.device):
             mean, previous_action = actor.mean_action(observation), action
             action = actor.bounded(mean + offset)
-            state, outcome = dynamics(state, action, self._conditions(physics, previous_action))
+            conditions = self._conditions(physics, previous_action, rows[-1])
+            state, outcome = dynamics(state, action, conditions)
             if state.requires_grad:
                 state.register_hook(dynamics.clipped_gradient)
-            features, learned = self._split(state)
+            if self._preview:
+                rows.append(self._preview.cursor.next_row(rows[-1]))
+            features, learned = self._split(state, rows[-1])
             step = self._step(features, frames[-1], action, previous_action, learned, start)
             observation = observer.following(observation, step, learned["observation"])
             privileged = observer.privileged(step, learned["privileged"])
@@ -131,9 +143,11 @@ class Imagination:
         if self._termination:
             survival = survival * self._termination.survival(windows[:, :, -1])
         recorded, on_clip = self._follow(start, windows[:, :, -1])
-        rewards = self._rewards(
-            dynamics.rewards(outcomes), states, windows, actions, before("action", actions), start
-        )
+        due = torch.stack(rows) if self._preview else None
+        acted = actions, before("action", actions)
+        rewards = self._rewards(dynamics.rewards(outcomes), states, windows, *acted, start, due)
+        if due is not None:
+            rewards[_TASK], survival = self._track(due, states, survival)
         never = torch.zeros_like(survival, dtype=torch.bool)
         steps = Transition(
             observation=observations,
@@ -161,12 +175,15 @@ class Imagination:
         actions: Tensor,
         previous_actions: Tensor,
         start: Record,
+        rows: Tensor | None,
     ) -> dict[str, Tensor]:
         """Return the task's reward and each term [steps, starts], before weighting."""
         rewards = dict(zip(self._learned_rewards, predicted.unbind(-1)))
         computed = {k: f for k, f in self._parts.env.reward_terms.items() if k not in rewards}
         if computed:  # All steps go in one batch.
-            features, learned = self._split(states.flatten(0, 1))
+            features, learned = self._split(
+                states.flatten(0, 1), None if rows is None else rows[1:].flatten()
+            )
             before, action, previous_action = (
                 x.flatten(0, 1) for x in (windows[:, :, -2], actions, previous_actions)
             )
@@ -174,6 +191,17 @@ class Imagination:
             step = self._step(features, before, action, previous_action, learned, held)
             rewards.update({k: f(step).view(states.shape[:2]) for k, f in computed.items()})
         return rewards
+
+    def _track(self, rows: Tensor, states: Tensor, survival: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the tracking reward and the chance to survive, given rows [steps + 1, starts].
+
+        Past the end of its clip, nothing that an episode does counts any more.
+        """
+        assert self._preview
+        features, drift, *_ = states.split_with_sizes(self._state_widths, -1)
+        tracked, is_over = self._preview.score(rows[1:], features, drift), rows[1:] == rows[:-1]
+        reward = torch.where(is_over, tracked.reward.detach()[0], tracked.reward)
+        return reward, (survival * tracked.survival()).masked_fill(is_over, 1)
 
     def _follow(self, start: Record, features: Tensor) -> tuple[dict[str, Tensor], Tensor | float]:
         """Return what clip following records, and the chance that it does not end each step."""
@@ -184,7 +212,7 @@ class Imagination:
         for step in features:
             path.append(self._follower.follow(row, step))
             row = path[-1].row
-        followed = following.Followed(*map(torch.stack, zip(*path)))
+        followed = Followed(*map(torch.stack, zip(*path)))
         recorded = {
             following.REWARD: followed.reward,
             following.ROW: followed.row,
@@ -192,17 +220,23 @@ class Imagination:
         }
         return recorded, torch.where(active, followed.survival(), 1) if aid.is_strict else 1.0
 
-    def _conditions(self, physics: Tensor, previous_action: Tensor) -> Tensor:
-        varied = physics.index_select(-1, self._varied)
-        return torch.cat([varied, previous_action], -1) if self._is_delayed else varied
+    def _conditions(self, physics: Tensor, previous_action: Tensor, row: Any) -> Tensor:
+        conditions = [physics.index_select(-1, self._varied)]
+        if self._is_delayed:
+            conditions.append(previous_action)
+        if self._preview:
+            conditions.append(self._preview.root_motion(row))
+        return torch.cat(conditions, -1)
 
-    def _split(self, state: Tensor) -> tuple[Tensor, dict[str, dict[str, Tensor]]]:
+    def _split(self, state: Tensor, row: Any) -> tuple[Tensor, dict[str, dict[str, Tensor]]]:
         """Return a state's features, and the value of each learned observation term."""
         columns = iter(state.split_with_sizes(self._state_widths, -1))
         features = next(columns)
-        return features, {
-            k: {t: next(columns) for t in ts} for k, ts in self._learned_inputs.items()
-        }
+        learned = {k: {t: next(columns) for t in ts} for k, ts in self._learned_inputs.items()}
+        if self._preview:
+            drift = learned["observation"]["goal"]
+            learned["observation"]["goal"] = self._preview.goal(row, features, drift)
+        return features, learned
 
     def _step(
         self,
@@ -236,6 +270,12 @@ class Imagination:
         goal = features.new_zeros(count, len(parts.env.inputs.actor["goal"]), requires_grad=True)
         held = {"style": features.new_zeros(count).long(), "physics": self._physics[count * [0]]}
         return self._step(features, features, action, action, {"observation": {"goal": goal}}, held)
+
+
+def _is_plain_tracking(task: Task) -> bool:
+    """Whether the task's goal and reward are those of `Preview`. A subclass may have others."""
+    is_same = type(task).reward is track.Track.reward and type(task).observe is track.Track.observe
+    return is_same and task.first_target is not None
 
 
 def _not_computable(

@@ -5,18 +5,19 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from amp_isaac.aids.following import error_weights
-from amp_isaac.env.features import ROOT_HEIGHT
 from amp_isaac.learn.muon import Muon
 from amp_isaac.learn.parts import TrainingParts
 from amp_isaac.learn.rollout import Rollout
 from amp_isaac.learn.world_model.imagination import Imagined
+from amp_isaac.motion.cursor import error_weights
+from amp_isaac.motion.features import ROOT_HEIGHT
 
 # Penalty terms could make a fall pay. With any, a step also earns this share of the style's weight.
 _ALIVE_REWARD = 0.5
 _STRAYING_WEIGHT = 5.0  # of the root's distance from the guide's lead, beside 1 for the guide
 _LEAST_SQUARED_DISTANCE = 0.05  # rounds off the point that a distance has at zero
 _EXCESS_WEIGHT = 0.02
+_CORRECTION_WEIGHT = 0.02
 
 
 def lambda_returns(
@@ -42,7 +43,9 @@ class PolicyUpdate:
         config, train = parts.config, parts.config.train
         self.actor_optimizer = Muon.of(parts.actor, train.actor_learning_rate, parts.dtype)
         self.critic_optimizer = Muon.of(parts.critic, train.critic_learning_rate, parts.dtype)
-        root_pose, _, root_motion, _ = error_weights(parts.reference)
+        root_pose, _, root_motion, _ = error_weights(
+            parts.reference.character, parts.reference.features
+        )
         self._root_weights = root_pose + root_motion
         self._has_goal = parts.env.task.has_goal and config.task_weight > 0
         has_penalties = any(weight < 0 for weight in config.rewards.values())
@@ -88,7 +91,10 @@ class PolicyUpdate:
         That distance grows from the first moment of a fall, long before the rewards drop. It is
         left out if there is a goal, as it would keep the character from turning toward it.
         """
-        aids = self._parts.aids
+        aids, actor = self._parts.aids, self._parts.actor
+        if actor.first_target is not None:
+            correction = rollout.mean_action - actor.suggested(rollout.observation)
+            return _CORRECTION_WEIGHT * correction.square().sum(-1)
         lead = aids.lead(rollout.steps)
         cloning = aids.cloning(lead)
         if not (lead and cloning):

@@ -50,6 +50,13 @@ def joint_features(described: Tensor, joints: int) -> tuple[Tensor, Tensor]:
     return described[..., -2 * joints : -joints], described[..., -joints:]
 
 
+def pd_targets(character: Character, described: Tensor) -> Tensor:
+    """Return the PD targets [..., joints] that lead to the states with these features."""
+    angle, velocity = joint_features(described, len(character.joint_names))
+    # A drive lags its target by damping over stiffness.
+    return angle + character.damping / character.stiffness * velocity
+
+
 def key_body_heights(described: Tensor, key_bodies: int) -> Tensor:
     """Return how high the hands and feet [..., key bodies] are above the ground under the root."""
     offsets = described[..., ROOT_SPIN.stop : ROOT_SPIN.stop + 3 * key_bodies]
