@@ -75,9 +75,13 @@ class Cursor:
         """Return the rows one step on, at the first of the paces."""
         return embedding(row, self._later)[..., 0]
 
+    def errors(self, row: Tensor, features: Tensor) -> Tensor:
+        """Return the squared errors [..., 4] of `error_weights`, of states against rows [...]."""
+        return (embedding(row, self._features) - features).square() @ self._error_weights.T
+
     def compare(self, row: Tensor, features: Tensor) -> Followed:
         """Score states [..., features] against rows [...] of the library."""
-        errors = (embedding(row, self._features) - features).square() @ self._error_weights.T
+        errors = self.errors(row, features)
         return Followed(row, torch.exp(-errors).mean(-1), errors[..., :2].amax(-1))
 
     def follow(self, row: Tensor, features: Tensor) -> Followed:

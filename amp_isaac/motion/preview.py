@@ -20,6 +20,8 @@ _AHEAD_SECONDS = (0.2, 0.4)
 _PLACE_WEIGHT = 5.0  # of the squared distance from the clip's path, in m²
 _HEADING_WEIGHT = 4.0  # of the squared turn, in rad²
 _PATH_SHARE = 0.2  # of the reward
+_W = [0.2, 0.2, 0.2, 0.2, 0.2]
+_LEAST_ERROR = 0.01  # rounds off the point that a distance has at zero
 
 
 class Preview:
@@ -61,6 +63,12 @@ class Preview:
         followed = self.cursor.compare(row, features)
         on_path = torch.exp(-(drift.square() @ self._drift_weights))
         return followed._replace(reward=followed.reward.lerp(on_path, _PATH_SHARE))
+
+    def distance(self, row: Tensor, features: Tensor, drift: Tensor) -> Tensor:
+        """Return the reward's errors as one distance [...], whose slope stays, near or far."""
+        off_path = drift.square() @ self._drift_weights
+        errors = torch.cat([self.cursor.errors(row, features), off_path[..., None]], -1)
+        return (errors + _LEAST_ERROR).sqrt() @ errors.new_tensor(_W)
 
     def root_motion(self, row: Tensor) -> Tensor:
         """Return the clip's root velocities [..., 6] a step on, which decide the next drift."""

@@ -33,6 +33,7 @@ class Imagined:
     rollout: Rollout
     survival: Tensor  # the chance that a step does not fail, if those before it have not
     torque_share: Tensor  # what the mean action asks of each drive, as a share of its limit
+    distance: Tensor | None  # from the clip, if that is tracked
 
 
 class Imagination:
@@ -146,8 +147,9 @@ class Imagination:
         due = torch.stack(rows) if self._preview else None
         acted = actions, before("action", actions)
         rewards = self._rewards(dynamics.rewards(outcomes), states, windows, *acted, start, due)
+        distance = None
         if due is not None:
-            rewards[_TASK], survival = self._track(due, states, survival)
+            rewards[_TASK], survival, distance = self._track(due, states, survival)
         never = torch.zeros_like(survival, dtype=torch.bool)
         steps = Transition(
             observation=observations,
@@ -164,7 +166,10 @@ class Imagination:
         acted_on = before("observation", observations), before("privileged", privileges)
         torque_share = dynamics.torque_share(before("state", states).detach(), means)
         return Imagined(
-            Rollout(*acted_on, means, actions, noise, steps), survival * on_clip, torque_share
+            Rollout(*acted_on, means, actions, noise, steps),
+            survival * on_clip,
+            torque_share,
+            distance,
         )
 
     def _rewards(
@@ -192,7 +197,7 @@ class Imagination:
             rewards.update({k: f(step).view(states.shape[:2]) for k, f in computed.items()})
         return rewards
 
-    def _track(self, rows: Tensor, states: Tensor, survival: Tensor) -> tuple[Tensor, Tensor]:
+    def _track(self, rows: Tensor, states: Tensor, survival: Tensor) -> tuple[Tensor, ...]:
         """Return the tracking reward and the chance to survive, given rows [steps + 1, starts].
 
         Past the end of its clip, nothing that an episode does counts any more.
@@ -201,7 +206,8 @@ class Imagination:
         features, drift, *_ = states.split_with_sizes(self._state_widths, -1)
         tracked, is_over = self._preview.score(rows[1:], features, drift), rows[1:] == rows[:-1]
         reward = torch.where(is_over, tracked.reward.detach()[0], tracked.reward)
-        return reward, (survival * tracked.survival()).masked_fill(is_over, 1)
+        distance = self._preview.distance(rows[1:], features, drift).masked_fill(is_over, 0)
+        return reward, (survival * tracked.survival()).masked_fill(is_over, 1), distance
 
     def _follow(self, start: Record, features: Tensor) -> tuple[dict[str, Tensor], Tensor | float]:
         """Return what clip following records, and the chance that it does not end each step."""
