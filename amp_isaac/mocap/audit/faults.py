@@ -27,8 +27,13 @@ _ROOT_SPEED, _ROOT_SPIN = 15.0, 30.0  # m/s and rad/s that no body reaches
 _CONTACT_HEIGHT = 0.01  # metres: a foot below it touches the ground
 
 
-def find_faults(clip: Clip, character: Character) -> tuple[dict[str, float], dict[str, str]]:
-    """Return the figure for each key of `LIMITS`, and for some the worst frame or joint."""
+def find_faults(
+    clip: Clip, character: Character, first_frame: int = 0
+) -> tuple[dict[str, float], dict[str, str]]:
+    """Return the figure for each key of `LIMITS`, and for some the worst frame or joint.
+
+    Frames are numbered as in the clip's file, where its first one is `first_frame`.
+    """
     pos, quat = body_poses(character, clip.root_pos, clip.root_quat, clip.joint_pos)
     bottoms, feet = ball_bottoms(character, pos, quat), feet_of(character)
     heights = bottoms[..., 2]
@@ -50,7 +55,7 @@ def find_faults(clip: Clip, character: Character) -> tuple[dict[str, float], dic
         clip.root_pos.diff(dim=0).norm(dim=-1) / _ROOT_SPEED,
         spin / _ROOT_SPIN,
     ]
-    jumps = (torch.stack(steps).amax(0) * clip.fps > 1).nonzero()[:, 0] + 1
+    jumps = (torch.stack(steps).amax(0) * clip.fps > 1).nonzero()[:, 0] + 1 + first_frame
     ratios = torque_ratios(clip, character)
     joint = int(ratios.quantile(0.95, 0).argmax())
     figures = {
@@ -62,7 +67,7 @@ def find_faults(clip: Clip, character: Character) -> tuple[dict[str, float], dic
         "over_torque_share": float((ratios > 1).any(-1).float().mean()),
     }
     places = {
-        "sinking_m": f"frame {int(sunk.argmax())}",
+        "sinking_m": f"frame {first_frame + int(sunk.argmax())}",
         "joint_limit_excess_deg": character.joint_names[int(excess.argmax())],
         "jumps": "frame " + ", ".join(map(str, jumps[:5].tolist())),
         "over_torque_share": character.joint_names[joint],
