@@ -92,6 +92,7 @@ def _add_motion(motion: argparse.ArgumentParser) -> None:
         sub.add_argument("--frames", type=int, nargs=2, metavar=("FIRST", "LAST"), help="from 0")
         sub.add_argument("--loop", action="store_const", const=True, help="close it into a loop")
         sub.add_argument("--no-loop", action="store_const", const=False, dest="loop")
+        sub.add_argument("--animation", metavar="NAME", help="in a file that holds several")
         sub.add_argument("--mapping", help="a mapping file, for what is not worked out rightly")
         sub.add_argument("--no-ground", action="store_true", help="leave its height and feet alone")
         return sub

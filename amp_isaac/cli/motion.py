@@ -11,9 +11,10 @@ from itertools import cycle
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.errors import ClipError
 from amp_isaac.files import new_output
-from amp_isaac.mocap.audit.faults import LIMITS, find_faults
+from amp_isaac.mocap.audit.faults import LIMITS
 from amp_isaac.mocap.formats.writers import WRITERS
-from amp_isaac.mocap.load import find_entries, load_entry, mirrored
+from amp_isaac.mocap.load import Treatment, find_entries, load_entry, mirrored, warn_of_faults
+from amp_isaac.mocap.loaded import figure_text
 from amp_isaac.mocap.options import ClipOptions
 from amp_isaac.mocap.sets import Entry
 from amp_isaac.viewing import comparison, live, video
@@ -28,8 +29,9 @@ def convert(options: Namespace) -> None:
     character = load_character(options.character)
     entry = _entry_of(options, character, options.mirror)
     # Training takes the written clip as finished, so this is the place to finish a recording.
-    _, clip = load_entry(entry, character, not options.no_ground, always_pin=True)
-    clip = mirrored(clip, character) if entry.options.mirror else clip
+    _, loaded = load_entry(entry, character, Treatment(not options.no_ground, always_pin=True))
+    warn_of_faults(loaded)
+    clip = mirrored(loaded.clip, character) if entry.options.mirror else loaded.clip
     WRITERS[path.suffix.lower()](path, clip, character)
     _log.info("Wrote %s: %d frames, %.1f s", path, len(clip.root_pos), clip.duration)
 
@@ -37,13 +39,12 @@ def convert(options: Namespace) -> None:
 def check(options: Namespace) -> None:
     """Run `motion check`: print a clip's faults as the file has it, and as training uses it."""
     character = load_character(options.character)
-    imported, clip = load_entry(_entry_of(options, character), character, not options.no_ground)
-    before, was_at = find_faults(imported.fitted.clip, character)
-    after, is_at = find_faults(clip, character)
-    faults = [
-        [key for key, value in figures.items() if value > LIMITS[key][1]]
-        for figures in (before, after)
-    ]
+    treatment = Treatment(not options.no_ground, audit_unrepaired=True)
+    _, loaded = load_entry(_entry_of(options, character), character, treatment)
+    assert loaded.unrepaired
+    clip, faults = loaded.clip, (loaded.unrepaired.faults, loaded.audit.faults)
+    before, was_at = loaded.unrepaired.figures, loaded.unrepaired.places
+    after, is_at = loaded.audit.figures, loaded.audit.places
     if options.json:
         about = {
             "frames": len(clip.root_pos),
@@ -58,13 +59,15 @@ def check(options: Namespace) -> None:
     print(f"{clip.name} on {character.name}: {len(clip.root_pos)} frames, {clip.duration:.1f} s")
     print(f"{'':32}{'as it is':10}{'repaired':10}")
     for key, (words, _, unit) in LIMITS.items():
-        cells = (f"{x[key]:.2g}{' !' * (key in bad)}" for x, bad in zip((before, after), faults))
+        cells = (
+            f"{figure_text(x[key])}{' !' * (key in bad)}" for x, bad in zip((before, after), faults)
+        )
         place = (is_at if key in faults[1] else was_at if key in faults[0] else {}).get(key, "")
         label = f"{words} ({unit})" if unit else words
         print(f"{label:32}{''.join(f'{cell:10}' for cell in cells)}{place}".rstrip())
     left = ", ".join(LIMITS[key][0] for key in faults[1])
     print(f"Left after repair: {left}." if left else "No fault is left after repair.")
-    if imported.is_finished and not options.no_ground and _FOOT_FAULTS & set(faults[1]):
+    if loaded.is_finished and not options.no_ground and _FOOT_FAULTS & set(faults[1]):
         print("Training leaves the feet of our own .npz as they are. `motion import` pins them.")
 
 
@@ -74,8 +77,12 @@ def view(options: Namespace) -> None:
     if path:
         video.check_rendering()
     character = load_character(options.character)
-    imported, clip = load_entry(_entry_of(options, character), character, not options.no_ground)
-    stage, frames = comparison.beside_source(clip, imported.fitted, character, options.seconds)
+    entry = _entry_of(options, character)
+    imported, loaded = load_entry(entry, character, Treatment(not options.no_ground))
+    warn_of_faults(loaded)
+    stage, frames = comparison.beside_source(
+        loaded.clip, imported.fitted, character, options.seconds
+    )
     if path:
         video.write_frames(path, stage, frames, comparison.FPS)
         _log.info("Wrote %s", path)
@@ -86,7 +93,9 @@ def view(options: Namespace) -> None:
 
 def _entry_of(options: Namespace, character: Character, mirror: bool = False) -> Entry:
     """Find the one file that the command is about, as training would find it."""
-    clip_options = ClipOptions(options.frames, options.loop, mirror, options.mapping)
+    clip_options = ClipOptions(
+        options.frames, options.loop, mirror, options.mapping, options.animation
+    )
     entries = find_entries(options.file, character, clip_options)
     if len(entries) > 1:
         raise ClipError(f"{options.file}: it holds {len(entries)} clips. Give one at a time")

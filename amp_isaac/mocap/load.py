@@ -1,7 +1,8 @@
-"""The one pipeline from motion files to reference clips: find, read, cut, retarget and repair."""
+"""The one pipeline from motion files to clips: find, read, cut, retarget, repair, audit."""
 
 from __future__ import annotations
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from amp_isaac.character.limbs import limbs_of
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap import formats
+from amp_isaac.mocap.audit.faults import find_faults
 from amp_isaac.mocap.formats import containers
 from amp_isaac.mocap.formats.mapping import MappingFile, load_mapping
+from amp_isaac.mocap.loaded import Audit, Loaded
 from amp_isaac.mocap.options import ClipOptions
 from amp_isaac.mocap.repair.steps import calibration_frames, repaired
 from amp_isaac.mocap.retarget.solve import Retargeted, retarget
@@ -20,6 +23,7 @@ from amp_isaac.mocap.sets import Entry, entries_of
 from amp_isaac.mocap.take import Take, take_of, take_of_limbs
 from amp_isaac.motion.clip import Clip
 
+_log = logging.getLogger(__name__)
 _NO_OPTIONS = ClipOptions()
 
 
@@ -30,6 +34,22 @@ class Imported:
     fitted: Retargeted
     weight: float | None  # the sampling weight, if the file gives one
     is_finished: bool  # whether it is our own clip of this character, whose feet are left alone
+    first_frame: int  # the file's number of the clip's first frame
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What a command asks of the pipeline, for all of its files.
+
+    Attributes:
+        ground: Whether to put the clips on the ground and pin their feet.
+        always_pin: Whether to pin the feet even of a finished clip, which training never does.
+        audit_unrepaired: Whether to measure each clip before its repair too.
+    """
+
+    ground: bool = True
+    always_pin: bool = False
+    audit_unrepaired: bool = False
 
 
 def load_clips(
@@ -47,9 +67,10 @@ def load_clips(
     entries = find_entries(motion, character, options)
     originals, weights = [], []
     for entry in entries:
-        imported, clip = load_entry(entry, character, ground)
-        originals.append(clip)
-        weights.append(entry.weight or imported.weight)
+        _, loaded = load_entry(entry, character, Treatment(ground))
+        warn_of_faults(loaded)
+        originals.append(loaded.clip)
+        weights.append(entry.weight or loaded.weight)
     clips = []
     for entry, clip, weight in zip(entries, originals, weights):
         copies = [clip, mirrored(clip, character)] if entry.options.mirror else [clip]
@@ -68,27 +89,35 @@ def find_entries(motion: str, character: Character, options: ClipOptions) -> lis
     return entries_of(own_name if is_own else motion, options)
 
 
-def load_entry(
-    entry: Entry, character: Character, ground: bool = True, always_pin: bool = False
-) -> tuple[Imported, Clip]:
-    """Import and repair one file, and return it both before and after the repair.
+def load_entry(entry: Entry, character: Character, treatment: Treatment) -> tuple[Imported, Loaded]:
+    """Import, repair and audit one file, and return it both before and after the repair.
 
-    Args:
-        entry: The file and its options. Mirroring is left to the caller.
-        character: The character to fit the motion to.
-        ground: Whether to put the clip on the ground and pin its feet.
-        always_pin: Whether to pin the feet even of a finished clip, which training never does.
+    Mirroring is left to the caller.
     """
     imported = import_file(entry.path, character, entry.options)
-    pin = always_pin or not imported.is_finished
+    fitted, first = imported.fitted.clip, imported.first_frame
+    pin = treatment.always_pin or not imported.is_finished
+
+    def audit(clip: Clip) -> Audit:
+        return Audit(*find_faults(clip, character, first))
+
     with containers.reading(entry.path):
-        return imported, repaired(imported.fitted.clip, character, ground, pin)
+        clip = repaired(fitted, character, treatment.ground, pin)
+        before = audit(fitted) if treatment.audit_unrepaired else None
+        loaded = Loaded(clip, imported.weight, imported.is_finished, first, audit(clip), before)
+    return imported, loaded
+
+
+def warn_of_faults(loaded: Loaded) -> None:
+    if loaded.audit.faults:
+        _log.warning("%s: left after repair: %s", loaded.clip.name, loaded.audit.describe())
 
 
 def import_file(path: Path, character: Character, options: ClipOptions = _NO_OPTIONS) -> Imported:
     """Read a motion file, cut it to the chosen frames and retarget it to the character."""
     mapping = load_mapping(options.mapping)
-    name = path.stem
+    mapping = replace(mapping, animation=options.animation or mapping.animation)
+    name = f"{path.stem} {mapping.animation}" if mapping.animation else path.stem
     owner = load_character(mapping.character) if mapping.character else character
     with containers.reading(path):
         motion, is_finished = formats.read(path, owner, mapping)
@@ -103,12 +132,12 @@ def import_file(path: Path, character: Character, options: ClipOptions = _NO_OPT
             upright = None if rest is None else motion.quat[rest]
             take = replace(motion.cut(frames), upright=upright)
             fitted = retarget(take, name, character, mapping)
-            return Imported(fitted, motion.weight, is_finished=False)
+            return Imported(fitted, motion.weight, is_finished=False, first_frame=frames.start)
         take = take_of(motion, character)
         frames = _frames_to_keep(take, name, options, mapping)
         clip = replace(motion.cut(frames), name=name)
         fitted = Retargeted(clip, take.pos[frames], take.skeleton.parents)
-        return Imported(fitted, weight=None, is_finished=is_finished)
+        return Imported(fitted, weight=None, is_finished=is_finished, first_frame=frames.start)
 
 
 def mirrored(clip: Clip, character: Character) -> Clip:

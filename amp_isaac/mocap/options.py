@@ -15,6 +15,7 @@ class ClipOptions:
     loop: bool | None = None  # None: as the file says
     mirror: bool = False
     mapping: str | None = None
+    animation: str | None = None  # its name, in a file that holds several
 
     def __post_init__(self) -> None:
         frames = self.frames
