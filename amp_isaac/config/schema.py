@@ -250,6 +250,9 @@ class Config:
     motion_mapping: Optional[str] = setting(
         None, "A mapping file, for what is not worked out rightly from the motion file."
     )
+    motion_animation: Optional[str] = setting(
+        None, "The name of the animation to take from a file that holds several."
+    )
     empty_styles: List[str] = setting(
         [], "Names of more styles to switch to, which have no clips and no style reward."
     )
