@@ -19,6 +19,7 @@ from amp_isaac.character.kinematics import standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.errors import CharacterError, require
 from amp_isaac.files import new_output
+from amp_isaac.progress import progress
 
 _log = logging.getLogger(__name__)
 
@@ -40,8 +41,9 @@ def new(options: Namespace) -> None:
     forward, up = _axis(options.forward or "x"), _axis(options.up)
     require(forward @ up == 0, "--forward", options.forward, "at a right angle to --up")
     upright = Rotation.from_matrix(np.stack([forward, np.cross(up, forward), up]))
-    mjcf, stated, stances = conversion.convert(model, upright)
-    source = survey.survey(path.stem, mjcf, stated, stances[0] if stances else None)
+    with progress(f"Converting {model.name}"):
+        mjcf, stated, stances = conversion.convert(model, upright)
+        source = survey.survey(path.stem, mjcf, stated, stances[0] if stances else None)
     source = replace(source, drives=writing.drives_by_pattern(source))
     character = surveyed = Character(source)
     if options.forward is None and survey.faces_backward(character):

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from amp_isaac.env.environment import Environment
+from amp_isaac.progress import progress
 from amp_isaac.state import Coordinates
 
 Policy = Callable[[Tensor], Tensor]  # observations to joint targets, on one device
@@ -69,33 +70,35 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Episodes
     state, steps = env.engine.state, []
     alive = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
     planned = torch.full_like(alive, env.episode_steps, dtype=torch.long)
-    for count in range(1, env.episode_steps + 1):
-        command, angles = env.task.command(), state.coordinates.joint_pos.clone()
-        transition = env.advance(policy(observation))
-        observation, alive = transition.observation, alive & ~transition.failed
-        over = state.joint_torque.abs() > 1.05 * env.character.torque_limit
-        turned = (state.coordinates.joint_pos - angles)[:, None]
-        step = {
-            "alive": alive,
-            "coordinates": state.coordinates.pack(),
-            "body_pos": state.body_pos,
-            "body_quat": state.body_quat,
-            "ground_force": state.ground_force,
-            "over_torque": over.float().mean((1, 2)),
-            "work": (state.joint_torque * turned).clamp(min=0).mean(1).sum(-1),
-            "task_reward": transition.task_reward,
-            "markers": env.task.markers(state),
-            "props": state.props,
-            "level": env.terrain and env.terrain.level(state.coordinates.root_pos),
-            "style": transition.style,
-            "command": command,
-            "succeeded": env.task.succeeded(state),
-        }
-        steps.append({name: value.clone() for name, value in step.items() if value is not None})
-        planned = planned.masked_fill(alive & transition.timed_out, count)
-        alive = alive & ~transition.timed_out
-        if not alive.any():
-            break
+    with progress("Simulating", env.episode_steps, "steps") as advance:
+        for count in range(1, env.episode_steps + 1):
+            command, angles = env.task.command(), state.coordinates.joint_pos.clone()
+            transition = env.advance(policy(observation))
+            observation, alive = transition.observation, alive & ~transition.failed
+            over = state.joint_torque.abs() > 1.05 * env.character.torque_limit
+            turned = (state.coordinates.joint_pos - angles)[:, None]
+            step = {
+                "alive": alive,
+                "coordinates": state.coordinates.pack(),
+                "body_pos": state.body_pos,
+                "body_quat": state.body_quat,
+                "ground_force": state.ground_force,
+                "over_torque": over.float().mean((1, 2)),
+                "work": (state.joint_torque * turned).clamp(min=0).mean(1).sum(-1),
+                "task_reward": transition.task_reward,
+                "markers": env.task.markers(state),
+                "props": state.props,
+                "level": env.terrain and env.terrain.level(state.coordinates.root_pos),
+                "style": transition.style,
+                "command": command,
+                "succeeded": env.task.succeeded(state),
+            }
+            steps.append({name: value.clone() for name, value in step.items() if value is not None})
+            planned = planned.masked_fill(alive & transition.timed_out, count)
+            alive = alive & ~transition.timed_out
+            if not alive.any():
+                break
+            advance()
     kept = {name: torch.stack([step[name] for step in steps]).cpu() for name in steps[0]}
     return Episodes(
         control_hz=env.control_hz,

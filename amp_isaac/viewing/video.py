@@ -20,6 +20,7 @@ from amp_isaac import files
 from amp_isaac.env.environment import Environment
 from amp_isaac.errors import ViewerError, one_line
 from amp_isaac.evaluation.episodes import Episodes
+from amp_isaac.progress import progress
 from amp_isaac.viewing.display import has_display
 from amp_isaac.viewing.stage import HEIGHT, WIDTH, Frame, Stage, require_stage
 
@@ -86,10 +87,11 @@ def write_video(path: Path, env: Environment, episodes: Episodes) -> None:
         )
         for step in range(steps)
     )
-    write_frames(path, Stage.of(env), frames, env.control_hz)
+    write_frames(path, Stage.of(env), frames, env.control_hz, steps)
 
 
-def write_frames(path: Path, stage: Stage, frames: Iterable[Frame], fps: int) -> None:
+def write_frames(path: Path, stage: Stage, frames: Iterable[Frame], fps: int, count: int) -> None:
+    """Render frames to a video file. Their `count` is for the progress bar."""
     images = render(stage, frames)
     raw = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{WIDTH}x{HEIGHT}", "-r", str(fps)]
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", *raw, "-i", "-"]
@@ -98,9 +100,12 @@ def write_frames(path: Path, stage: Stage, frames: Iterable[Frame], fps: int) ->
         command += [*ENCODINGS[path.suffix.lower()], f"file:{scratch}"]
         with subprocess.Popen(command, 0, stdin=subprocess.PIPE, stderr=messages) as ffmpeg:
             assert ffmpeg.stdin
-            with suppress(BrokenPipeError):
-                for image in images:
-                    ffmpeg.stdin.write(image.tobytes())
+            with progress("Rendering", count, "frames") as advance:
+                with suppress(BrokenPipeError):
+                    for image in images:
+                        ffmpeg.stdin.write(image.tobytes())
+                        advance()
+                ffmpeg.communicate()  # A GIF is encoded only now.
         if ffmpeg.returncode:
             messages.seek(0)
             cause = " ".join(messages.read().decode(errors="replace").split())[-160:]
