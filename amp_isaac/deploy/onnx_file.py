@@ -23,6 +23,7 @@ from amp_isaac.env.environment import Environment
 from amp_isaac.errors import CheckpointError
 from amp_isaac.evaluation.episodes import run_episodes
 from amp_isaac.learn.networks import Actor
+from amp_isaac.progress import progress
 from amp_isaac.run.experiment import Experiment
 from amp_isaac.run.playing import playing
 from amp_isaac.version import __version__
@@ -46,7 +47,7 @@ def export(experiment: Experiment, path: Path) -> None:
 
         run_episodes(env, watched)
     observations, actor = torch.cat(seen), actor.cpu()
-    with files.atomic_write(path) as scratch:
+    with progress("Compiling to ONNX"), files.atomic_write(path) as scratch:
         _write(actor, seen[0], scratch, _metadata(env, actor, experiment.config))
         session = onnxruntime.InferenceSession(scratch.read_bytes())
         (given,) = session.run([OUTPUT], {INPUT: observations.numpy()})
