@@ -72,9 +72,9 @@ PAIR = """<worldbody><geom name="a" size="1 1"/><geom name="b" size="1 1"/></wor
     ("file", "old", "new", "message"),
     [
         ("humanoid.yaml", "left_hand", "left_paw", "no body 'left_paw'"),
-        ("humanoid.yaml", '"*_knee"', '"*_kne"', "matches joint 'right_knee'"),
-        ("humanoid.yaml", "stiffness: 100,", "stifness: 100,", "needs a positive stiffness"),
-        ("humanoid.yaml", "roles:", "role:", "keys must be"),
+        ("humanoid.yaml", '"*_knee"', '"*_kne"', r"line 17: the pattern '\*_kne' matches no"),
+        ("humanoid.yaml", "stiffness: 100,", "stifness: 100,", "line 13: unknown key 'stifness'"),
+        ("humanoid.yaml", "roles:", "role:", "line 5: unknown key 'role'"),
         ("humanoid.yaml", "model: humanoid.xml", "model: gone.xml", "gone.xml"),
         ("humanoid.xml", '<freejoint name="root"/>', "", "one free body"),
         ("humanoid.xml", 'name="left_knee" ', "", "needs a name"),

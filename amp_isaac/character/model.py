@@ -4,55 +4,24 @@ from __future__ import annotations
 
 import itertools
 import os
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
 import torch
-import yaml
 from numpy.typing import ArrayLike
 from torch import Tensor
 
 from amp_isaac import files
+from amp_isaac.character.character_file import DRIVE_KEYS, CharacterFile, CharacterSource
 from amp_isaac.character.links import links_of
-from amp_isaac.config.schema import MAX_CONTROL_HZ, MIN_CONTROL_HZ
 from amp_isaac.errors import CharacterError, one_line
 
-_REQUIRED_KEYS = {"model", "roles", "drives"}
-_OPTIONAL_KEYS = {"standing", "mirror", "control_hz"}
-_DRIVE_KEYS = ("stiffness", "damping", "torque_limit")
 _BOX_CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 _RIMS = np.array([[np.cos(a), np.sin(a), z] for a in np.arange(8) * np.pi / 4 for z in (-1, 1)])
-
-
-@dataclass(frozen=True)
-class CharacterSource:
-    """What a character is built from, as plain data that a checkpoint can hold.
-
-    Attributes:
-        name: The character's name, which is that of its file.
-        mjcf: The text of a self-contained MJCF model.
-        roles: Body names by role: `foot`, `hand` and `head`.
-        drives: The `stiffness`, `damping` and `torque_limit` of the PD drives, by joint name
-            pattern. The first pattern that matches a joint counts. A drive may also have an
-            `armature`, which replaces the model's.
-        standing: The angles of the standing pose, by joint name. Others are as the model is drawn.
-        mirror: Pairs of a left and a right joint.
-        control_hz: The default control rate of runs with this character, if it has one.
-    """
-
-    name: str
-    mjcf: str
-    roles: dict[str, list[str]]
-    drives: dict[str, dict[str, float]]
-    standing: dict[str, float] = field(default_factory=dict)
-    mirror: list[list[str]] = field(default_factory=list)
-    control_hz: int | None = None
 
 
 def _tensor(values: ArrayLike) -> Tensor:
@@ -100,7 +69,7 @@ class Character:
 
         self.links = links_of(model, device)
 
-        gains = [[drive[key] for drive in drives.values()] for key in _DRIVE_KEYS]
+        gains = [[drive[key] for drive in drives.values()] for key in DRIVE_KEYS]
         self.stiffness, self.damping, self.torque_limit = array(gains)
 
         # Collision shapes as balls: the geom and the body of each, [balls, 3] centres, and radii.
@@ -158,11 +127,11 @@ def _drive_of(source: CharacterSource, joint: str) -> dict[str, float]:
     for pattern, drive in source.drives.items():
         if not fnmatchcase(joint, pattern):
             continue
-        if set(drive) - {"armature"} != set(_DRIVE_KEYS) or not all(
-            0 < drive[key] < np.inf for key in _DRIVE_KEYS
+        if set(drive) - {"armature"} != set(DRIVE_KEYS) or not all(
+            0 < drive[key] < np.inf for key in DRIVE_KEYS
         ):
             raise CharacterError(
-                f"{source.name}: drive {pattern!r} needs a positive {', '.join(_DRIVE_KEYS)}, "
+                f"{source.name}: drive {pattern!r} needs a positive {', '.join(DRIVE_KEYS)}, "
                 "and its only other key may be armature"
             )
         if not 0 <= drive.get("armature", 0) < np.inf:
@@ -213,55 +182,10 @@ def load_character(name_or_path: str) -> Character:
             f"character {name_or_path!r} is neither a .yaml file nor one of: {', '.join(known)}. "
             "`amp-isaac character new` makes one from an MJCF or URDF"
         )
-    source, model_file = read_character_file(path)
-    try:
-        mjcf = model_file.read_text(encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
-        raise _unusable(path, error) from error
-    return Character(replace(source, mjcf=mjcf))
-
-
-def read_character_file(path: Path) -> tuple[CharacterSource, Path]:
-    """Parse a character file without opening its model.
-
-    Returns the source, whose `mjcf` is still empty, and the path of the model.
-    """
-    try:
-        fields: dict[str, Any] = yaml.safe_load(path.read_bytes())
-        if not isinstance(fields, dict) or set(fields) - _OPTIONAL_KEYS != _REQUIRED_KEYS:
-            raise CharacterError(
-                f"{path}: the keys must be model, roles, drives, "
-                "and maybe standing, mirror and control_hz"
-            )
-        model_file = path.parent / fields["model"]
-        roles = {str(role): list(names) for role, names in fields["roles"].items()}
-        drives = {
-            str(pattern): {key: _drive_value(pattern, key, value) for key, value in drive.items()}
-            for pattern, drive in fields["drives"].items()
-        }
-        standing = {str(k): float(v) for k, v in (fields.get("standing") or {}).items()}
-        mirror = [[str(left), str(right)] for left, right in fields.get("mirror") or []]
-    except (OSError, yaml.YAMLError, AttributeError, TypeError, ValueError) as error:
-        raise _unusable(path, error) from error
-    rate = fields.get("control_hz")
-    if rate is not None and not (type(rate) is int and MIN_CONTROL_HZ <= rate <= MAX_CONTROL_HZ):
-        raise CharacterError(
-            f"{path}: control_hz is {rate!r}, and must be a whole number "
-            f"from {MIN_CONTROL_HZ} to {MAX_CONTROL_HZ}"
-        )
-    return CharacterSource(path.stem, "", roles, drives, standing, mirror, rate), model_file
-
-
-def _drive_value(pattern: str, key: str, value: Any) -> float:
-    """Read a number, which YAML leaves as text if it is written like `1e-3`."""
-    if not isinstance(value, bool):
-        with suppress(TypeError, ValueError):
-            return float(value)
-    raise ValueError(f"the {key} of drive {pattern!r} is {value!r}, and must be a number")
-
-
-def _unusable(path: Path, error: Exception) -> CharacterError:
-    return CharacterError(f"{path}: not a usable character file: {one_line(error)}")
+    file = CharacterFile(path)
+    source = replace(file.source, mjcf=file.read_model())
+    file.check_against(compile_model(source))
+    return Character(source)
 
 
 def compile_model(source: CharacterSource) -> mujoco.MjModel:

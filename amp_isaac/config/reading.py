@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import difflib
+import glob
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from amp_isaac import files
 from amp_isaac.config.layers import SETTINGS, TUNED_FOR, Layer, dotted, section
 from amp_isaac.config.names import builtin_rewards, builtin_tasks
 from amp_isaac.config.schema import Config
 from amp_isaac.config.values import converted, plain
-from amp_isaac.errors import ConfigError, one_line, require
+from amp_isaac.errors import ConfigError, require
+from amp_isaac.yaml_file import Value, read_yaml, repeated
 
 PRESET_GROUPS = ("train", "randomisation")  # `train=paper` stands for cfg/train/paper.yaml
 _SHORT_FOR_NAME = ("task", "engine")  # `task=heading` stands for `task.name=heading`
 CHOICE_KEYS = ("recipe", *PRESET_GROUPS, *_SHORT_FOR_NAME)
 _PATH_KEYS = ("character", "motion", "motion_mapping", "initial_weights")
-_MAX_RECIPE_BYTES = 100_000
 
 
 @dataclass(frozen=True)
@@ -58,13 +56,7 @@ def read_request(
     # A checkpoint brings its own task, whose settings are checked once it has been read.
     chosen = request.chosen
     task = chosen.get("task.name", None if chosen.get("checkpoint") else Config().task["name"])
-    if task in builtin_tasks():
-        known = ["name", *builtin_tasks()[task]]
-        for key in set(section(user, "task.")) - set(known):
-            raise ConfigError(
-                f"'task.{key}' is not a setting of task={task}. "
-                f"Its settings: {', '.join(known[1:]) or 'none'}"
-            )
+    _check_task_keys(user, task)
     return request
 
 
@@ -73,7 +65,7 @@ def read_layer(settings: Mapping[str, Any]) -> Layer:
     presets: Layer = {}
     layer: Layer = {}
     for key, value in dotted(settings).items():
-        key = f"{key}.name" if key in _SHORT_FOR_NAME else key
+        key = _full_key(key)
         layer[key] = _checked(key, value)
         if key in PRESET_GROUPS:
             presets.update(read_preset(key, layer[key]))
@@ -106,45 +98,54 @@ def read_recipe(name: str) -> Layer:
     for key in _PATH_KEYS:
         if layer.get(key) and os.path.exists(path.parent / layer[key]):
             layer[key] = str(path.parent / layer[key])
+    pattern = os.path.join(glob.escape(str(path.parent)), layer.get("motion", ""))
+    if glob.has_magic(layer.get("motion", "")) and glob.glob(pattern, recursive=True):
+        layer["motion"] = pattern
     return layer
 
 
 def read_file(path: Path) -> Layer:
     """Read a YAML file whose keys are those of the command line, nested or dotted."""
-    try:
-        if path.stat().st_size > _MAX_RECIPE_BYTES:
-            raise ConfigError(f"it is larger than {_MAX_RECIPE_BYTES:,} bytes")
-        content = yaml.load(path.read_bytes(), _Loader) or {}
-        if not isinstance(content, dict):
-            raise ConfigError("it must list settings, one `key: value` on each line")
-        return read_layer(content)
-    except (ConfigError, RecursionError, ValueError, yaml.YAMLError) as error:
-        raise ConfigError(f"{path}: {one_line(error)}") from error
+    values: dict[str, Value] = {}
+    stated: Layer = {}
+    for written, value in _dotted_values(read_yaml(path, ConfigError)):
+        key = _full_key(written)
+        if key in values:
+            raise repeated(written, values[key], value)
+        values[key] = value
+        stated[key] = (is_text(key) and value.text) or value.data()  # A name like 007 is no number.
+    for key, value in values.items():
+        with value.blamed():
+            _check_task_keys(read_layer({key: stated[key]}), str(stated.get("task.name")))
+    return read_layer(stated)
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a key that is given twice, of which PyYAML would silently keep the last.
-
-    It also refuses an alias of a list or a dict, which could be endless or blow up in size.
-    """
-
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        if node in self.constructed_objects and not isinstance(node, yaml.ScalarNode):
-            raise ConfigError("an alias (*name) may stand only for a single value")
-        return super().construct_object(node, deep)
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for key in keys:
-            if keys.count(key) > 1:
-                raise ConfigError(f"{key!r} is given twice")
-        return super().construct_mapping(node, deep)
+def is_text(key: str) -> bool:
+    """Whether a setting's value is taken as it is typed. Spaces and commas are part of a path."""
+    return key in CHOICE_KEYS or (key in SETTINGS and SETTINGS[key].is_text)
 
 
-# PyYAML takes a number such as 1e-3 for text, which a task's own settings could not undo.
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
-)
+def _dotted_values(group: Value, prefix: str = "") -> Iterator[tuple[str, Value]]:
+    for key, value in group.mapping().items():
+        if isinstance(value.content, dict):
+            yield from _dotted_values(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _full_key(key: str) -> str:
+    return f"{key}.name" if key in _SHORT_FOR_NAME else key
+
+
+def _check_task_keys(layer: Layer, task: str | None) -> None:
+    """Refuse a setting that a built-in task does not have."""
+    if task in builtin_tasks():
+        known = ["name", *builtin_tasks()[task]]
+        for key in set(section(layer, "task.")) - set(known):
+            raise ConfigError(
+                f"'task.{key}' is not a setting of task={task}. "
+                f"Its settings: {', '.join(known[1:]) or 'none'}"
+            )
 
 
 def _checked(key: str, value: Any) -> Any:

@@ -10,7 +10,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from amp_isaac import files
-from amp_isaac.character.model import CharacterSource, read_character_file
+from amp_isaac.character.character_file import CharacterFile, CharacterSource
 from amp_isaac.errors import CharacterError
 
 
@@ -38,10 +38,10 @@ def write_character(path: Path, source: CharacterSource) -> list[tuple[Path, Pat
 
 def _already_says(path: Path, source: CharacterSource) -> bool:
     try:
-        existing, model_file = read_character_file(path)
+        file = CharacterFile(path)
     except CharacterError:
         return False
-    return model_file == model_path(path) and replace(existing, mjcf=source.mjcf) == source
+    return file.model_path == model_path(path) and replace(file.source, mjcf=source.mjcf) == source
 
 
 def _back_up(paths: list[Path]) -> list[tuple[Path, Path]]:

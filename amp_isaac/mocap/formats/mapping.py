@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 import os
-from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from amp_isaac.character.limbs import LIMB_PARTS
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.formats import containers
-from amp_isaac.mocap.options import is_list_of
+from amp_isaac.yaml_file import Value, read_yaml
 
 PARTS = ["head", *(f"{s}_{p}" for s in ("left", "right") for ps in LIMB_PARTS.values() for p in ps)]
 AXES = ("x", "y", "z", "-x", "-y", "-z")
@@ -37,44 +36,44 @@ def load_mapping(name: str | None) -> MappingFile:
     """Read and validate the mapping file at the path `name`. None gives an empty mapping."""
     if name is None:
         return MappingFile()
-    path = Path(os.path.expanduser(name))
-    with containers.reading(path):
-        data = containers.load_yaml(path)
-        known = [key.name for key in fields(MappingFile)]
-        if not isinstance(data, dict) or set(data) - set(known):
-            odd = (
-                f"{min(map(str, set(data) - set(known)))!r} is no key. "
-                if isinstance(data, dict)
-                else ""
-            )
-            raise ClipError(f"{odd}The keys of a mapping file are {', '.join(known)}")
-        for key in {"scale", "fps"} & set(data):
-            with suppress(TypeError, ValueError):
-                data[key] = float(data[key])  # YAML takes 1e-2 for text
-        for key, value in data.items():
-            is_valid, rule = _RULES[key]
-            if not is_valid(value):
-                raise ClipError(f"`{key}` must be {rule}")
-        if data.get("character", "").endswith((".yaml", ".yml")):
-            data["character"] = str(path.parent / os.path.expanduser(data["character"]))
-        return MappingFile(**data)
+    stated = read_yaml(Path(os.path.expanduser(name)), ClipError).mapping(_READERS)
+    return MappingFile(**{key: _READERS[key](value) for key, value in stated.items()})
 
 
-def _is_positive(value: Any) -> bool:
-    return type(value) in (int, float) and 0 < value < math.inf
+def _positive(value: Value) -> float:
+    rule = "a positive number"
+    if not 0 < value.number(rule) < math.inf:
+        raise value.wrong(rule)
+    return value.number()
 
 
-_RULES = {
-    "joints": (
-        lambda v: isinstance(v, dict) and set(v) <= set(PARTS) and is_list_of([*v.values()], str),
-        f"the file's joint names for some of {', '.join(PARTS)}",
-    ),
-    "up": (lambda v: v in AXES, f"one of {', '.join(AXES)}"),
-    "scale": (_is_positive, "a positive number"),
-    "rest_frame": (lambda v: type(v) is int and v >= 0, "the number of a frame"),
-    "fps": (_is_positive, "a positive number"),
-    "quaternion": (lambda v: v in ("wxyz", "xyzw"), "wxyz or xyzw"),
-    "columns": (lambda v: is_list_of(v, str), "a list of joint names"),
-    "character": (lambda v: isinstance(v, str), "a character's name or file"),
-    "animation": (lambda v: isinstance(v, str), "an animation's name"),
+def _frame(value: Value) -> int:
+    if type(value.content) is not int or value.content < 0:
+        raise value.wrong("the number of a frame")
+    return value.content
+
+
+def _one_of(value: Value, choices: Sequence[str]) -> str:
+    if (value.text or "").lower() not in choices:
+        raise value.wrong(f"one of {', '.join(choices)}")
+    return value.name().lower()
+
+
+def _character(value: Value) -> str:
+    """Return a bundled character's name, or the path of a file from the mapping file's folder."""
+    name = value.name()
+    is_file = name.endswith((".yaml", ".yml"))
+    return str(value.path.parent / os.path.expanduser(name)) if is_file else name
+
+
+_READERS: dict[str, Callable[[Value], Any]] = {
+    "joints": lambda v: {part: joint.name() for part, joint in v.mapping(PARTS, "part").items()},
+    "up": lambda v: _one_of(v, AXES),
+    "scale": _positive,
+    "rest_frame": _frame,
+    "fps": _positive,
+    "quaternion": lambda v: _one_of(v, ("wxyz", "xyzw")),
+    "columns": lambda v: [joint.name() for joint in v.items()],
+    "character": _character,
+    "animation": Value.name,
 }
