@@ -119,8 +119,8 @@ def test_a_mapping_names_what_cannot_be_worked_out(humanoid, walk, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("upp: y", "'upp' is no key"),
-        ("up: w", "`up` must be one of"),
+        ("upp: y", "line 1: unknown key 'upp'"),
+        ("up: w", "`up` is w, and must be one of"),
         ("scale: big", "positive number"),
         ("joints: {left_paw: x}", "left_foot"),
         ("joints: {left_foot: Paw}", "names 'Paw'"),

@@ -10,14 +10,8 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from amp_isaac.config.layers import SETTINGS
-from amp_isaac.config.reading import CHOICE_KEYS
+from amp_isaac.config.reading import is_text
 from amp_isaac.errors import ConfigError, one_line
-
-
-def is_text(key: str) -> bool:
-    """Whether a setting's value is taken as it is typed. Spaces and commas are part of a path."""
-    return key in CHOICE_KEYS or (key in SETTINGS and SETTINGS[key].is_text)
 
 
 def parse_overrides(arguments: Sequence[str]) -> dict[str, Any]:
