@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import MOCAP, needs_mocap, read_clip
+from helpers import CPU, MOCAP, needs_mocap, read_clip
 from motion_files import poses
 from scipy import ndimage
 
 from amp_isaac.character.kinematics import ball_bottoms
 from amp_isaac.character.model import load_character
+from amp_isaac.env.reference import Reference
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap import formats
 from amp_isaac.mocap.formats.mapping import MappingFile
@@ -120,3 +121,11 @@ def test_dog_and_a1_clips_import_onto_pybullets_a1(cli):
 def test_what_cannot_go_on_the_humanoid_is_refused(humanoid, path, message):
     with pytest.raises(ClipError, match=message):
         load_clips(str(MOCAP / path), humanoid)
+
+
+def test_the_go2_stands_on_its_feet_and_not_on_its_shins(cli):
+    cli("character", "new", MOCAP.parent / "robots/unitree/go2.xml", "-o", "go2.yaml")
+    go2 = load_character("go2.yaml")
+    clips = load_clips(str(MOCAP / "a1/trot0.txt"), go2)
+    assert go2.body_offset[go2.roles["foot"], 2].tolist() == pytest.approx([-0.213] * 4)
+    assert Reference(clips, go2, 2, 30, CPU).ground_bodies == go2.roles["foot"]

@@ -5,6 +5,7 @@ import math
 import struct
 from pathlib import Path
 
+import mujoco
 import numpy as np
 import pytest
 import torch
@@ -16,7 +17,7 @@ from torch.testing import assert_close
 
 from amp_isaac.character.kinematics import ball_bottoms, pose_at_origin, standing_height
 from amp_isaac.character.limbs import limbs_of
-from amp_isaac.character.model import load_character
+from amp_isaac.character.model import compile_model, load_character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.load import load_clips, mirrored
 from amp_isaac.state import Coordinates
@@ -317,3 +318,92 @@ def test_force_backs_up_what_it_cannot_carry_over(pup, urdf, cli, name):
     assert Path(name).read_text() == original
     for number in (1, 2):
         assert Path(f"{name}.{number}").read_text() == f"{original}<!-- edit {number} -->"
+
+
+def test_force_writes_no_entry_that_loading_would_refuse(pup, urdf, cli):
+    text = edit_pup().replace(
+        "roles:", "  lf_hip_joint: {stiffness: 1, damping: 1, torque_limit: 1}\nroles:"
+    )
+    Path("pup.yaml").write_text(text.replace("lf_calf_joint: -1.23456", "lf_calf_joint: -70"))
+    said = cli("character", "new", urdf, "-o", "pup.yaml", "--force").err
+    assert "drive lf_hip_joint, standing lf_calf_joint" in said
+    made = load_character("pup.yaml").source
+    assert made.standing["lf_calf_joint"] == pup.source.standing["lf_calf_joint"]
+
+
+@pytest.mark.parametrize(
+    "scenery",
+    [
+        '<worldbody><geom type="plane" size="5 5 .1" material="grid"/></worldbody>',
+        '<asset><material name="" rgba="1 1 1 1"/></asset>',
+        '<default><site material="glow"/></default><worldbody><site/></worldbody>',
+        """<asset><hfield name="hill" file="gone.png" size="1 1 1 1"/><mesh file="gone.stl"/>
+        </asset><worldbody><geom type="hfield" hfield="hill"/><geom type="mesh" mesh="gone"/>
+        </worldbody>""",
+    ],
+)
+def test_broken_scenery_does_not_matter(cli, humanoid, scenery):
+    text = HUMANOID.replace("<freejoint", '<site material="defined_elsewhere"/><freejoint')
+    made = new_from_mjcf(cli, text.replace("</mujoco>", f"{scenery}</mujoco>"))
+    assert_close(made.body_mass, humanoid.body_mass)
+
+
+@pytest.mark.parametrize("name", ["meshes/trunk.stl", "urdf/pup.urdf"])
+def test_a_git_lfs_pointer_is_named(urdf, refusal, name):
+    Path("pup", name).write_text("version https://git-lfs.github.com/spec/v1\nsize 12345\n")
+    message = refusal("character", "new", urdf, "-o", "pup.yaml")
+    assert f"{name}: it is a Git LFS pointer" in message
+
+
+def test_a_constraint_is_named_by_its_joints(urdf, refusal):
+    hip = '<child link="rf_hip"/>'
+    urdf.write_text(urdf.read_text().replace(hip, f'{hip}<mimic joint="lf_hip_joint"/>'))
+    message = refusal("character", "new", urdf, "-o", "pup.yaml")
+    assert "rf_hip_joint has a <mimic> of lf_hip_joint" in message
+    tie = '<equality><joint joint1="left_knee" joint2="right_knee"/></equality></mujoco>'
+    Path("robot.xml").write_text(HUMANOID.replace("</mujoco>", tie))
+    assert "left_knee and right_knee" in refusal("character", "new", "robot.xml", "-o", "a.yaml")
+
+
+def dog_without_feet(shapes):
+    """A quadruped whose legs end in their calves, which have these shapes."""
+    legs = "".join(
+        f"""<body name="{leg}_thigh" pos="{0.2 * x} {0.12 * y} 0">
+          <joint name="{leg}_roll" axis="1 0 0" range="-45 45"/>
+          <joint name="{leg}_pitch" axis="0 1 0" range="-60 200"/>
+          <geom type="capsule" fromto="0 0 0 0 0 -0.2" size="0.02"/>
+          <body name="{leg}_calf" pos="0 0 -0.2">
+            <joint name="{leg}_knee" axis="0 1 0" range="-155 -50"/>{shapes}</body></body>"""
+        for leg, (x, y) in LEGS.items()
+    )
+    return f"""<mujoco><worldbody><body name="trunk"><freejoint/>
+      <geom type="box" size="0.2 0.08 0.05"/>{legs}</body></worldbody>
+      <contact><exclude body1="lf_calf" body2="lh_calf"/></contact></mujoco>"""
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        '<geom type="cylinder" pos="0 0 -.08" size=".01 .08"/><geom pos="0 0 -.2" size=".02"/>',
+        '<geom type="capsule" fromto="0 0 0 0 0 -0.2" size="0.02"/>',
+    ],
+)
+def test_a_leg_that_ends_in_its_calf_gets_a_foot(cli, shapes):
+    text = dog_without_feet(shapes)
+    dog = new_from_mjcf(cli, text)
+    feet = dog.roles["foot"]
+    assert dog.source.roles["foot"] == [f"{leg}_calf_foot" for leg in LEGS]
+    assert_close(dog.body_offset[feet], torch.tensor([[0, 0, -0.2]] * 4))
+    on_feet = torch.isin(dog.ball_body, torch.tensor(feet))
+    assert_close(dog.ball_centre[on_feet], torch.zeros(4, 3))
+    assert_close(dog.ball_radius[on_feet], torch.full((4,), 0.02))
+    assert dog.body_mass.sum() == pytest.approx(
+        mujoco.MjModel.from_xml_string(text).body_mass.sum(), abs=1e-3
+    )
+    assert compile_model(dog.source).nexclude == 4
+    heights = ball_bottoms(dog, *pose_at_origin(dog, dog.standing))[:, 2]
+    assert heights[~on_feet].min() > heights[on_feet].max() + 0.015
+
+    # A character file from when the calves were the feet.
+    Path("robot.yaml").write_text(Path("robot.yaml").read_text().replace("_calf_foot", "_calf"))
+    assert new_from_mjcf(cli, text, "--force").roles["foot"] == feet

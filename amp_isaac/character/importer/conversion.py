@@ -12,12 +12,15 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from amp_isaac.character.importer.stated import StatedDrive, stated_drives
-from amp_isaac.errors import CharacterError, one_line
+from amp_isaac.errors import CharacterError, UserError, one_line
+from amp_isaac.files import refuse_lfs_pointer
 
 MAX_MODEL_MB = 64
 MAX_BODIES = 500
 _HULL_VERTICES = 48
 _JOINT = mujoco.mjtJoint
+_GREY = [0.5, 0.5, 0.5, 1.0]
+_SPHERE = mujoco.mjtGeom.mjGEOM_SPHERE
 
 
 def convert(
@@ -35,11 +38,13 @@ def convert(
     if path.stat().st_size > MAX_MODEL_MB << 20:
         raise CharacterError(f"{path}: it is larger than the limit of {MAX_MODEL_MB} MB")
     try:
+        refuse_lfs_pointer(path)
         spec = mujoco.MjSpec.from_file(str(path))
         if len(spec.bodies) > MAX_BODIES:
             raise CharacterError(f"it has {len(spec.bodies)} bodies. The limit is {MAX_BODIES}")
         _name_parts(spec)
         _drop_scenery(spec)
+        _mend_materials(spec)
         _find_meshes(spec, path)
         _mend_inertias(spec)
         for joint in spec.joints:  # a URDF may float its trunk on a dummy link
@@ -48,11 +53,12 @@ def convert(
         model = spec.compile()
         stated, poses = stated_drives(model), _keyframes(model)
         _keep_robot(spec, model)
+        _refuse_constraints(spec, is_urdf=path.suffix == ".urdf")
         _split_ball_joints(spec, stated)
         _strip_drives(spec, stated)
         spec.compile()
         return _with_free_base(spec.to_xml(), upright), stated, poses
-    except (ValueError, CharacterError) as error:
+    except (ValueError, UserError) as error:
         raise CharacterError(f"{path}: {one_line(error)}") from error
 
 
@@ -65,6 +71,8 @@ def _name_parts(spec: mujoco.MjSpec) -> None:
 def _drop_scenery(spec: mujoco.MjSpec) -> None:
     """Drop textures and meshes that are only drawn, whose files are large and often absent."""
     spec.compiler.fusestatic = False  # a URDF's toes are fixed links
+    for geom in spec.worldbody.geoms:  # The floor is ours, so the model's needs no files.
+        geom.type, geom.size, geom.meshname, geom.hfieldname = _SPHERE, [1, 0, 0], "", ""
     paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
     for geom in spec.geoms:
         if geom.name in paired and not (geom.contype or geom.conaffinity):
@@ -72,12 +80,26 @@ def _drop_scenery(spec: mujoco.MjSpec) -> None:
         has_mass = not geom.parent.explicitinertial and geom.density != 0 and geom.mass != 0
         if geom.meshname and not (geom.contype or geom.conaffinity or has_mass):
             spec.delete(geom)
-    for material in spec.materials:
-        material.textures = [""] * len(material.textures)
     used = {geom.meshname for geom in spec.geoms}
     unused = [mesh for mesh in spec.meshes if (mesh.name or Path(mesh.file).stem) not in used]
     for element in [*spec.pairs, *spec.textures, *spec.skins, *spec.sensors, *unused]:
         spec.delete(element)
+    for field in spec.hfields:
+        spec.delete(field)
+
+
+def _mend_materials(spec: mujoco.MjSpec) -> None:
+    """Keep only the colour of each material, drop unnamed ones, and make undefined ones grey.
+
+    A model is often one part of a scene whose other files define them.
+    """
+    for material in spec.materials:
+        material.textures = [""] * len(material.textures)
+        if not material.name:
+            spec.delete(material)
+    used = {part.material for part in [*spec.geoms, *spec.sites, *spec.tendons, *spec.meshes]}
+    for name in sorted(used - {"", *(material.name for material in spec.materials)}):
+        spec.add_material(name=name, rgba=_GREY)
 
 
 def _find_meshes(spec: mujoco.MjSpec, path: Path) -> None:
@@ -92,6 +114,10 @@ def _find_meshes(spec: mujoco.MjSpec, path: Path) -> None:
         found = next((place for place in places if place.is_file()), None)
         if found is None:
             raise CharacterError(f"its collision mesh {mesh.file} is missing")
+        try:
+            refuse_lfs_pointer(found)
+        except UserError as error:
+            raise CharacterError(f"{mesh.file}: {error}") from error
         mesh.file, mesh.maxhullvert = str(found), _HULL_VERTICES
         if path.suffix.lower() == ".urdf":  # MuJoCo reads neither COLLADA nor STL as text
             mesh.file, mesh.uservert = "", _hull_of(found).ravel()
@@ -136,11 +162,6 @@ def _keep_robot(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
         spec.delete(element)
     for element in [*spec.body(root).joints, *(b for b in world.bodies if b.name != root)]:
         spec.delete(element)
-    if spec.equalities:
-        raise CharacterError("it has equality constraints, and only open chains of hinges work")
-    for joint in spec.joints:
-        if joint.type == _JOINT.mjJNT_SLIDE:
-            raise CharacterError(f"{joint.name} slides. Make it a hinge or a fixed joint")
     # A hull has another volume than its mesh, so the inertias are fixed first.
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
     for body in spec.bodies[1:]:
@@ -156,6 +177,26 @@ def _keep_robot(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
     for mesh in spec.meshes:
         _inline_hull(spec, mesh, model)
     spec.meshdir = spec.texturedir = ""
+
+
+def _refuse_constraints(spec: mujoco.MjSpec, is_urdf: bool) -> None:
+    """Refuse a robot that is not an open chain of hinges, and name the part to change."""
+    if spec.equalities:
+        first, *others = spec.equalities
+        more = f" (and {len(others)} more)" if others else ""
+        if is_urdf:
+            raise CharacterError(
+                f"{first.name1} has a <mimic> of {first.name2}{more}, and every joint needs a "
+                "drive of its own. Remove the <mimic>, or make the joint fixed"
+            )
+        parts = " and ".join(filter(None, [first.name1, first.name2]))
+        raise CharacterError(
+            f"it has an <equality> constraint on {parts}{more}, and only open chains of hinges "
+            "work. Remove the constraint"
+        )
+    for joint in spec.joints:
+        if joint.type == _JOINT.mjJNT_SLIDE:
+            raise CharacterError(f"{joint.name} slides. Make it a hinge or a fixed joint")
 
 
 def _split_ball_joints(spec: mujoco.MjSpec, stated: dict[str, StatedDrive]) -> None:

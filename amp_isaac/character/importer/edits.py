@@ -6,11 +6,17 @@ A file does not show which of its values the user edited, so every value is kept
 from __future__ import annotations
 
 import logging
-from fnmatch import fnmatchcase
 from pathlib import Path
 from xml.etree import ElementTree
 
-from amp_isaac.character.model import Character, CharacterSource, read_character_file
+from amp_isaac.character.character_file import (
+    CharacterFile,
+    CharacterSource,
+    can_stand_at,
+    first_matches,
+)
+from amp_isaac.character.importer.point_feet import foot_name
+from amp_isaac.character.model import Character
 from amp_isaac.errors import CharacterError
 
 _log = logging.getLogger(__name__)
@@ -24,26 +30,31 @@ def keep_edits(path: Path, surveyed: Character) -> CharacterSource:
     """
     fresh = surveyed.source
     try:
-        old, old_model = read_character_file(path)
+        file = CharacterFile(path)
     except CharacterError as error:
         _log.warning("%s. None of its settings could be carried over.", error)
         return fresh
+    old, old_model = file.source, file.model_path
     joints, bodies = set(surveyed.joint_names), set(surveyed.body_names)
     new_joints = _new_names(joints, old_model, "joint")
     new_bodies = _new_names(bodies, old_model, "body")
 
     # The first matching pattern counts, so the survey's go last.
-    drives = {k: v for k, v in old.drives.items() if _matches(k, joints)}
-    undriven = joints.difference(*(_matches(pattern, joints) for pattern in drives))
-    drives.update({k: v for k, v in fresh.drives.items() if _matches(k, undriven)})
+    drives = {**old.drives, **{k: v for k, v in fresh.drives.items() if k not in old.drives}}
+    deciding = set(first_matches(drives, joints).values())
+    drives = {pattern: drive for pattern, drive in drives.items() if pattern in deciding}
 
     roles = {role: names for role, names in old.roles.items() if set(names) <= bodies}
+    if set(map(foot_name, roles.get("foot", []))) & set(fresh.roles["foot"]):
+        del roles["foot"]  # They are shins, whose feet are now bodies of their own.
     for role, names in fresh.roles.items():
         if role in old.roles or set(names) <= new_bodies:
             roles.setdefault(role, names)
 
-    standing = {joint: angle for joint, angle in fresh.standing.items() if joint in new_joints}
-    standing.update({joint: angle for joint, angle in old.standing.items() if joint in joints})
+    ranges = dict(zip(surveyed.joint_names, surveyed.joint_range.tolist()))
+    fitting = {j: a for j, a in old.standing.items() if j in joints and can_stand_at(a, *ranges[j])}
+    standing = {j: a for j, a in fresh.standing.items() if j in new_joints or j in old.standing}
+    standing.update(fitting)
 
     mirror = [pair for pair in old.mirror if set(pair) <= joints]
     unpaired = joints.difference(*mirror)
@@ -54,10 +65,6 @@ def keep_edits(path: Path, surveyed: Character) -> CharacterSource:
     )
     _report(path, old, fresh, merged)
     return merged
-
-
-def _matches(pattern: str, joints: set[str]) -> set[str]:
-    return {joint for joint in joints if fnmatchcase(joint, pattern)}
 
 
 def _new_names(names: set[str], old_model: Path, tag: str) -> set[str]:
@@ -83,8 +90,12 @@ def _report(
     dropped = [
         *(f"drive {pattern}" for pattern in old.drives if pattern not in merged.drives),
         *(f"role {role}" for role, names in old.roles.items() if merged.roles.get(role) != names),
-        *(f"standing {joint}" for joint in old.standing if joint not in merged.standing),
+        *(
+            f"standing {joint}"
+            for joint, angle in old.standing.items()
+            if merged.standing.get(joint) != angle
+        ),
         *(f"mirror {'/'.join(pair)}" for pair in old.mirror if pair not in merged.mirror),
     ]
     if dropped:
-        _log.warning("Not kept, since the model lacks their parts: %s.", ", ".join(dropped))
+        _log.warning("Not kept, since they no longer apply to the model: %s.", ", ".join(dropped))

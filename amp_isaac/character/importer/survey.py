@@ -14,6 +14,7 @@ import torch
 from amp_isaac import rotations
 from amp_isaac.character import ik
 from amp_isaac.character.importer.drives import choose_drives
+from amp_isaac.character.importer.point_feet import with_point_feet
 from amp_isaac.character.importer.stated import StatedDrive
 from amp_isaac.character.kinematics import ball_bottoms, pose_at_origin
 from amp_isaac.character.limbs import limbs_of
@@ -45,6 +46,7 @@ def survey(
         mirror=[[names[left], names[right]] for left, right in twins.items()],
         standing={joint: angle for joint, angle in (stance or {}).items() if joint in names},
     )
+    source = with_point_feet(Character(source))
     character = Character(source)
     angles = _stand(character) if stance is None else character.standing
     standing = {
