@@ -9,12 +9,21 @@ from helpers import STAND_IN, sway_clip
 
 from amp_isaac.character.model import load_character
 from amp_isaac.cli.main import main
+from amp_isaac.mocap import cache
 from amp_isaac.mocap.formats import native
 
 
+@pytest.fixture(autouse=True, scope="session")
+def cache_of_wider_fixtures(tmp_path_factory):
+    """Fixtures that outlive a test stay out of the user's clip cache too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(cache.FOLDER_VARIABLE, str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
-    """Each test has its own working directory, the same random numbers and no display.
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test has its own working directory and cache, the same random numbers and no display.
 
     wandb is offline, with its system monitor off, and keeps its files in that directory.
     """
@@ -26,6 +35,7 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.setenv(f"WANDB_X_DISABLE_{part}", "true")
     for folder in ("CACHE", "CONFIG", "DATA"):
         monkeypatch.setenv(f"WANDB_{folder}_DIR", str(tmp_path / "wandb_home"))
+    monkeypatch.setenv(cache.FOLDER_VARIABLE, str(tmp_path_factory.mktemp("cache")))
     monkeypatch.chdir(tmp_path)
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)

@@ -57,6 +57,7 @@ no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has 
         ("character=dog", "one of: humanoid"),
         ("motion=gone.npz", "gone.npz: no such file"),
         ("motion=.", "the folder has no"),
+        ("motion=takes/*.bvh", "no file has this name or matches it"),
         ("experiment=../elsewhere", "within runs/"),
         ("sim_device=gpu", "auto, cpu, cuda or cuda:<number>"),
         ("test=True", "needs checkpoint="),

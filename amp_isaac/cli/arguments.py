@@ -74,7 +74,7 @@ def parser() -> argparse.ArgumentParser:
     doctor = commands.add_parser("doctor", help="check this installation", allow_abbrev=False)
     doctor.add_argument("--engine", help="run the engine contract's checks on this engine")
     doctor.add_argument("--rig", help=argparse.SUPPRESS)  # one process's share of those checks
-    _add_motion(commands.add_parser("motion", help="import, check or view a motion file"))
+    _add_motion(commands.add_parser("motion", help="import, check or view motion files"))
     _add_character(commands.add_parser("character", help="make a character from a robot's model"))
     return top
 
@@ -85,7 +85,10 @@ def _add_motion(motion: argparse.ArgumentParser) -> None:
     def command(name: str, run: str, summary: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         sub.set_defaults(run=run)
-        sub.add_argument("file", help="a motion file, or a bundled clip's name")
+        about = "a motion file, or a bundled clip's name"
+        if name != "view":
+            about += "; or a folder, a glob or a set"
+        sub.add_argument("files", nargs=1 if name == "view" else "+", metavar="MOTION", help=about)
         sub.add_argument(
             "--character", default="humanoid", help="a name or file. Default: humanoid"
         )
@@ -97,12 +100,14 @@ def _add_motion(motion: argparse.ArgumentParser) -> None:
         sub.add_argument("--no-ground", action="store_true", help="leave its height and feet alone")
         return sub
 
-    convert = command("import", "convert", "retarget and repair a motion file, and save the clip")
-    convert.add_argument("-o", "--output", type=Path, required=True, help=".npz or .bvh")
+    convert = command("import", "convert", "retarget and repair motion files, and save the clips")
+    convert.add_argument(
+        "-o", "--output", type=Path, required=True, help=".npz or .bvh, or a folder"
+    )
     convert.add_argument("--mirror", action="store_true", help="swap left and right")
     convert.add_argument("--force", action="store_true", help="replace the output if it exists")
 
-    check = command("check", "check", "measure a motion's faults, before and after repair")
+    check = command("check", "check", "measure the faults of clips, before and after repair")
     check.add_argument("--json", action="store_true", help="print one JSON object")
 
     view = command("view", "view", "play a motion's source beside the result")

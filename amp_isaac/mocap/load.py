@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from amp_isaac import files
@@ -11,19 +11,20 @@ from amp_isaac.character import mirror
 from amp_isaac.character.limbs import limbs_of
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap import formats
+from amp_isaac.mocap import formats, summary
 from amp_isaac.mocap.audit.faults import find_faults
+from amp_isaac.mocap.cache import ClipCache
+from amp_isaac.mocap.data_set import DataSet, load_data_set
 from amp_isaac.mocap.formats import containers
 from amp_isaac.mocap.formats.mapping import MappingFile, load_mapping
 from amp_isaac.mocap.loaded import Audit, Loaded
-from amp_isaac.mocap.options import ClipOptions
+from amp_isaac.mocap.options import ClipOptions, Treatment
 from amp_isaac.mocap.repair.steps import calibration_frames, repaired
 from amp_isaac.mocap.retarget.solve import Retargeted, retarget
 from amp_isaac.mocap.sets import Entry, entries_of
 from amp_isaac.mocap.take import Take, take_of, take_of_limbs
 from amp_isaac.motion.clip import Clip
 
-_log = logging.getLogger(__name__)
 _NO_OPTIONS = ClipOptions()
 
 
@@ -37,42 +38,32 @@ class Imported:
     first_frame: int  # the file's number of the clip's first frame
 
 
-@dataclass(frozen=True)
-class Treatment:
-    """What a command asks of the pipeline, for all of its files.
-
-    Attributes:
-        ground: Whether to put the clips on the ground and pin their feet.
-        always_pin: Whether to pin the feet even of a finished clip, which training never does.
-        audit_unrepaired: Whether to measure each clip before its repair too.
-    """
-
-    ground: bool = True
-    always_pin: bool = False
-    audit_unrepaired: bool = False
-
-
 def load_clips(
     motion: str, character: Character, ground: bool = True, options: ClipOptions = _NO_OPTIONS
 ) -> list[Clip]:
     """Load the reference clips that `motion` names, repaired and with their sampling weights.
 
     Args:
-        motion: A bundled name, or the path of a file, a folder or a set.
+        motion: A bundled name, a glob, or the path of a file, a folder or a set.
         character: The character to fit the clips to.
         ground: Whether to put the clips on the ground and pin their feet.
         options: The options for every file to which a set does not give its own. With `mirror`,
             each clip is followed by its mirror image, and the two share its weight.
+
+    Raises:
+        ClipError: It lists every file that cannot be used.
     """
-    entries = find_entries(motion, character, options)
-    originals, weights = [], []
-    for entry in entries:
-        _, loaded = load_entry(entry, character, Treatment(ground))
-        warn_of_faults(loaded)
-        originals.append(loaded.clip)
-        weights.append(entry.weight or loaded.weight)
+    data_set = load_entries(find_entries(motion, character, options), character, Treatment(ground))
+    if data_set.bad:
+        summary.log_notes(DataSet(data_set.bad))
+        data_set.require_all()
+    summary.log_for_training(data_set)
+    weights = [entry.weight or loaded.weight for entry, loaded in data_set.clips]
     clips = []
-    for entry, clip, weight in zip(entries, originals, weights):
+    for (entry, loaded), weight in zip(data_set.clips, weights):
+        # Subfolders often repeat their files' names.
+        subfolder = entry.label[: -len(entry.path.name)]
+        clip = replace(loaded.clip, name=subfolder + loaded.clip.name)
         copies = [clip, mirrored(clip, character)] if entry.options.mirror else [clip]
         share = (weight if weight and all(weights) else clip.duration) / len(copies)
         clips += [replace(c, weight=share, style=entry.style, joints=entry.joints) for c in copies]
@@ -86,7 +77,13 @@ def find_entries(motion: str, character: Character, options: ClipOptions) -> lis
     """
     own_name = f"{character.name}_{motion}"
     is_own = own_name in files.bundled(files.MOTIONS, ".npz")
-    return entries_of(own_name if is_own else motion, options)
+    return entries_of(own_name if is_own else motion, options, character.joint_names)
+
+
+def load_entries(entries: list[Entry], character: Character, treatment: Treatment) -> DataSet:
+    """Run `load_entry` on each file that is not cached, in parallel. It logs nothing."""
+    load = partial(_load_repaired, character, treatment)
+    return load_data_set(entries, load, ClipCache(character, treatment, entries))
 
 
 def load_entry(entry: Entry, character: Character, treatment: Treatment) -> tuple[Imported, Loaded]:
@@ -108,9 +105,8 @@ def load_entry(entry: Entry, character: Character, treatment: Treatment) -> tupl
     return imported, loaded
 
 
-def warn_of_faults(loaded: Loaded) -> None:
-    if loaded.audit.faults:
-        _log.warning("%s: left after repair: %s", loaded.clip.name, loaded.audit.describe())
+def _load_repaired(character: Character, treatment: Treatment, entry: Entry) -> Loaded:
+    return load_entry(entry, character, treatment)[1]
 
 
 def import_file(path: Path, character: Character, options: ClipOptions = _NO_OPTIONS) -> Imported:

@@ -27,6 +27,21 @@ class ClipOptions:
             raise ClipError("`loop` and `mirror` must be true or false")
 
 
+@dataclass(frozen=True)
+class Treatment:
+    """What a command asks of the pipeline, for all of its files.
+
+    Attributes:
+        ground: Whether to put the clips on the ground and pin their feet.
+        always_pin: Whether to pin the feet even of a finished clip, which training never does.
+        audit_unrepaired: Whether to measure each clip before its repair too.
+    """
+
+    ground: bool = True
+    always_pin: bool = False
+    audit_unrepaired: bool = False
+
+
 def is_list_of(values: object, kind: type) -> bool:
     """Whether `values` is a list of exactly that type, so that `True` is no integer."""
     return isinstance(values, list) and all(type(value) is kind for value in values)
