@@ -6,12 +6,12 @@ import logging
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from amp_isaac.config.layers import as_layer
 from amp_isaac.errors import UserError
 from amp_isaac.evaluation.demands import uncovered
+from amp_isaac.mocap.search import fixed_part
 from amp_isaac.run.checkpoint import Checkpoint
 from amp_isaac.run.experiment import Experiment, Stored
 from amp_isaac.run.folder import RunFolder
@@ -29,7 +29,7 @@ class RunOutputs:
         self._trainer = trainer
         stored = trainer.experiment.stored
         own = _own_folder(trainer.experiment)
-        name = trainer.config.experiment or Path(trainer.config.motion).stem or "run"
+        name = trainer.config.experiment or fixed_part(trainer.config.motion).stem or "run"
         self.folder = own or RunFolder.create(name)
         stack.enter_context(self.folder.locked())
         wandb_id = _go_on_in(own, stored) if own and stored else None
