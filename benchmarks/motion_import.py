@@ -1,6 +1,9 @@
-"""Rate and memory of importing a BVH take at growing lengths, and training on an hour of clips.
+"""Times the import of a data set, or of one BVH take at growing lengths.
 
+python benchmarks/motion_import.py accad/ [--baseline OTHER_CHECKOUT]
 python benchmarks/motion_import.py take.bvh
+
+The second also gives the memory, and the rate of training on an hour of clips.
 """
 
 from __future__ import annotations
@@ -8,23 +11,84 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import os
 import re
 import resource
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import torch
 
 import amp_isaac
 from amp_isaac.character.model import load_character
+from amp_isaac.mocap.cache import FOLDER_VARIABLE
 from amp_isaac.mocap.formats import native
 from amp_isaac.mocap.load import load_clips
 from amp_isaac.motion.clip import Clip
+
+_CHECKOUT = Path(__file__).resolve().parents[1]
+# It runs in a new process, on this checkout or an older one.
+_LOAD_FOLDER = """
+import json, sys, time
+from pathlib import Path
+import amp_isaac
+from amp_isaac.character.model import load_character
+from amp_isaac.errors import ClipError
+
+checkout, folder = map(Path, sys.argv[1:])
+assert checkout in Path(amp_isaac.__file__).resolve().parents, amp_isaac.__file__
+if (checkout / "amp_isaac/mocap").is_dir():
+    from amp_isaac.mocap.load import load_clips
+else:
+    from amp_isaac.motion.loading import load_clips
+# Without data sets, a folder loads file by file and stops at the first that is refused.
+has_data_sets = (checkout / "amp_isaac/mocap/data_set.py").exists()
+motions = [folder] if has_data_sets else sorted(folder.glob("*.bvh"))
+
+character, clips, start = load_character("humanoid"), 0, time.perf_counter()
+for motion in motions:
+    try:
+        clips += len(load_clips(str(motion), character))
+    except ClipError as error:
+        print(error, file=sys.stderr)
+print(json.dumps({"clips": clips, "seconds": time.perf_counter() - start}))
+"""
+
+
+def time_load(checkout: Path, folder: Path, cache: str) -> dict[str, float]:
+    """Load a folder in a new process. `process_seconds` adds the start of Python and of torch."""
+    command = [sys.executable, "-c", _LOAD_FOLDER, str(checkout), str(folder)]
+    environment = {**os.environ, "PYTHONPATH": str(checkout), FOLDER_VARIABLE: cache}
+    start = time.perf_counter()
+    printed = subprocess.check_output(command, cwd=checkout, env=environment)
+    return {**json.loads(printed), "process_seconds": time.perf_counter() - start}
+
+
+def measure_data_set(folder: Path, baseline: Path | None, repeats: int) -> dict[str, Any]:
+    """Return the medians of a first load, a second from the cache, and the baseline's, in turns."""
+    runs = defaultdict(list)
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory() as cache:
+            for name in ("first", "again"):
+                runs[name].append(time_load(_CHECKOUT, folder, cache))
+        if baseline:
+            with tempfile.TemporaryDirectory() as cache:
+                runs["baseline"].append(time_load(baseline.resolve(), folder, cache))
+    figures: dict[str, Any] = {
+        name: {key: statistics.median(run[key] for run in own) for key in own[0]}
+        for name, own in runs.items()
+    }
+    if baseline:
+        figures["share_of_baseline"] = figures["first"]["seconds"] / figures["baseline"]["seconds"]
+    return figures
 
 
 def lengthened(source: Path, frames: int, path: Path) -> Path:
@@ -62,11 +126,10 @@ def training_rate(folder: Path, motion: str) -> float:
     return statistics.median(rates)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("take", type=Path)
-    take, figures = parser.parse_args().take, {}
+def measure_take(take: Path) -> dict[str, Any]:
+    figures = {}
     with tempfile.TemporaryDirectory() as name:
+        os.environ[FOLDER_VARIABLE] = name
         folder, humanoid = Path(name), load_character("humanoid")
         for frames in (3_000, 30_000):
             with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
@@ -78,6 +141,21 @@ def main() -> None:
             native.write(folder / "hour" / f"{index}.npz", minute, humanoid)
         rates = {motion: training_rate(folder, motion) for motion in ("walk", "hour")}
         figures["training_samples_per_second"] = rates
+    return figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("motion", type=Path, help="a folder of BVH files, or one of them")
+    parser.add_argument("--baseline", type=Path, help="another checkout to time on the folder")
+    parser.add_argument("--repeats", type=int, default=3, help="for the folder. Default: 3")
+    options = parser.parse_args()
+    if options.motion.is_dir():
+        figures = measure_data_set(options.motion.resolve(), options.baseline, options.repeats)
+    else:
+        figures = measure_take(options.motion)
     print(json.dumps(figures, indent=2))
 
 
