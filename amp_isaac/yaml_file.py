@@ -28,6 +28,7 @@ _COMMA_HINT = "Write a number with a decimal point, and no comma"
 _HINTS = {
     "alias": "Put a pattern that starts with * in quotes",
     r"'\t'": "Indent with spaces, not tabs",
+    "'`'": "Remove the ``` lines of a code block",
     "double-quoted scalar": "Write a path with / in place of \\",
 }
 
@@ -126,6 +127,13 @@ class Value:
             raise self.wrong("a name")
         return self.text
 
+    def whole_number(self, least: int, most: float, rule: str) -> int:
+        """Return a whole number within limits, which may be in quotes."""
+        number = self.number(rule)
+        if not (number.is_integer() and least <= number <= most):
+            raise self.wrong(rule)
+        return int(number)
+
     def number(self, rule: str = "a number") -> float:
         """Return a number, which may be in quotes. `rule` is for the error, as in `wrong`."""
         try:
@@ -159,6 +167,8 @@ def read_yaml(path: Path, error_type: type[UserError], is_json: bool = False) ->
         if error.context_mark:  # such as a bracket that is never closed
             cause = cause.replace(",", f" from line {error.context_mark.line + 1},", 1)
         hint = "".join(f". {hint}" for sign, hint in _HINTS.items() if sign in cause)
+        if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
+            hint += ". It has no-break spaces, as text from a web page does: use plain ones"
         at = replace(top, line=error.problem_mark.line + 1 if error.problem_mark else 1)
         raise at.error(f"it is not valid YAML: {cause[:200]}{hint}") from error
     except yaml.YAMLError as error:

@@ -309,7 +309,7 @@ def test_workers_are_safe_from_an_unguarded_script_that_has_used_torch(save):
     Path("script.py").write_text(UNGUARDED_SCRIPT)
     result = subprocess.run(
         [sys.executable, "script.py"],
-        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        env={**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])},
         capture_output=True,
         text=True,
         timeout=300,

@@ -21,7 +21,7 @@ GAINS = "{stiffness: 9, damping: 1, torque_limit: 5}"
 
 
 def written(text, name="mine.yaml"):
-    Path(name).write_text(text)
+    Path(name).write_text(text, "utf-8")
     return name
 
 
@@ -89,6 +89,11 @@ def test_a_file_that_is_too_large_is_refused_even_through_aliases():
 def test_a_character_files_mistake_is_named_by_its_line(old, new, line, message):
     with refused(line, message):
         load_character(edited_humanoid(old, new))
+
+
+def test_a_number_may_be_in_quotes_and_a_suffix_in_capitals():
+    Path(edited_humanoid("mirror:", "control_hz: '50'\nmirror:")).rename("MINE.YAML")
+    assert load_character("MINE.YAML").source.control_hz == 50
 
 
 def test_one_name_is_a_list_of_one(humanoid):
@@ -161,6 +166,7 @@ def test_a_json_set_is_as_strict(humanoid):
     [
         (load_mapping, "up: y\nup: z", 2, "'up' is given twice"),
         (load_mapping, "joints:\n  left_foot: a\n  left_paw: b", 3, "unknown part 'left_paw'"),
+        (load_mapping, "up:\xa0y\nfps: 60", 2, "no-break spaces"),
         (load_mapping, "up: y\nscale: 0,01", 2, "decimal point"),
         (read_recipe, "seed: 1\ntrain:\n  epoch: 2", 3, "Did you mean train.epochs"),
         (read_recipe, "train.epochs: 1\ntrain:\n  epochs: 2", 3, "'train.epochs' is given twice"),

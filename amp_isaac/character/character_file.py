@@ -166,11 +166,10 @@ def _pair(pair: Value) -> list[Value]:
 
 
 def _control_hz(rate: Value) -> int | None:
-    hz: int | None = rate.content
-    if hz is not None and not (type(hz) is int and MIN_CONTROL_HZ <= hz <= MAX_CONTROL_HZ):
-        rule = f"a whole number from {MIN_CONTROL_HZ} to {MAX_CONTROL_HZ}"
-        raise replace(rate, label="control_hz").wrong(rule)
-    return hz
+    if rate.content is None:
+        return None
+    rule = f"a whole number from {MIN_CONTROL_HZ} to {MAX_CONTROL_HZ}"
+    return replace(rate, label="control_hz").whole_number(MIN_CONTROL_HZ, MAX_CONTROL_HZ, rule)
 
 
 def _require_part(place: Value, name: str, kind: str, names: Sequence[str]) -> None:

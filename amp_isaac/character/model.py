@@ -177,7 +177,7 @@ def load_character(name_or_path: str) -> Character:
     """Load a bundled character by name, or a character file."""
     known = files.bundled(files.CHARACTERS, ".yaml")
     path = known.get(name_or_path, Path(os.path.expanduser(name_or_path)))
-    if not path.is_file() or path.suffix not in (".yaml", ".yml"):
+    if not path.is_file() or path.suffix.lower() not in (".yaml", ".yml"):
         raise CharacterError(
             f"character {name_or_path!r} is neither a .yaml file nor one of: {', '.join(known)}. "
             "`amp-isaac character new` makes one from an MJCF or URDF"

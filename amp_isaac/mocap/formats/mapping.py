@@ -47,12 +47,6 @@ def _positive(value: Value) -> float:
     return value.number()
 
 
-def _frame(value: Value) -> int:
-    if type(value.content) is not int or value.content < 0:
-        raise value.wrong("the number of a frame")
-    return value.content
-
-
 def _one_of(value: Value, choices: Sequence[str]) -> str:
     if (value.text or "").lower() not in choices:
         raise value.wrong(f"one of {', '.join(choices)}")
@@ -62,7 +56,7 @@ def _one_of(value: Value, choices: Sequence[str]) -> str:
 def _character(value: Value) -> str:
     """Return a bundled character's name, or the path of a file from the mapping file's folder."""
     name = value.name()
-    is_file = name.endswith((".yaml", ".yml"))
+    is_file = name.lower().endswith((".yaml", ".yml"))
     return str(value.path.parent / os.path.expanduser(name)) if is_file else name
 
 
@@ -70,7 +64,7 @@ _READERS: dict[str, Callable[[Value], Any]] = {
     "joints": lambda v: {part: joint.name() for part, joint in v.mapping(PARTS, "part").items()},
     "up": lambda v: _one_of(v, AXES),
     "scale": _positive,
-    "rest_frame": _frame,
+    "rest_frame": lambda v: v.whole_number(0, math.inf, "the number of a frame"),
     "fps": _positive,
     "quaternion": lambda v: _one_of(v, ("wxyz", "xyzw")),
     "columns": lambda v: [joint.name() for joint in v.items()],
