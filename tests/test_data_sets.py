@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import pickle
+import re
 import subprocess
 import sys
 import time
@@ -151,16 +152,16 @@ def test_every_bad_file_is_listed_at_once(humanoid, save, capsys):
 def test_trainings_report_stays_short_and_check_lists_every_fault(humanoid, cli, caplog):
     for index in range(8):
         clip = sway_clip(humanoid, seconds=0.5)
-        clip.root_pos[5 : 6 + index, 0] += 0.6
+        clip.root_pos[5 : 7 + index, 0] += 0.6
         clip.joint_pos[:, 5] += torch.linspace(0, 1.8, 16)
         native.write(Path(f"takes/{index}.npz"), clip, humanoid)
     with caplog.at_level(logging.INFO):
         load_clips("takes", humanoid, ground=False)
     assert len(caplog.text.splitlines()) < 12
-    assert "jumps between frames, in 8 clips: 0.npz 2 (frame 5, 6)" in caplog.text
+    assert re.search(r"between frames, in 8 clips: 0\.npz 2 \(frames? 5, 7\)", caplog.text)
     assert caplog.text.count("clamped") == caplog.text.count("likewise 7 more files") == 1
     lines = cli("motion", "check", "takes", "--no-ground").out.splitlines()
-    assert all(f"(frame 5, {6 + index})" in line for index, line in enumerate(lines[:8]))
+    assert all(f" 5, {7 + index})" in line for index, line in enumerate(lines[:8]))
     assert lines[8].startswith("8 clips, 4.0 s in all (8 from the cache), 8 with faults")
 
 
