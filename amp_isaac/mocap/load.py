@@ -1,8 +1,9 @@
-"""The one pipeline from motion files to reference clips: find, read, cut, retarget and repair."""
+"""The one pipeline from motion files to clips: find, read, cut, retarget, repair, audit."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from amp_isaac import files
@@ -10,10 +11,14 @@ from amp_isaac.character import mirror
 from amp_isaac.character.limbs import limbs_of
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap import formats
+from amp_isaac.mocap import formats, summary
+from amp_isaac.mocap.audit.faults import find_faults
+from amp_isaac.mocap.cache import ClipCache
+from amp_isaac.mocap.data_set import DataSet, load_data_set
 from amp_isaac.mocap.formats import containers
 from amp_isaac.mocap.formats.mapping import MappingFile, load_mapping
-from amp_isaac.mocap.options import ClipOptions
+from amp_isaac.mocap.loaded import Audit, Loaded
+from amp_isaac.mocap.options import ClipOptions, Treatment
 from amp_isaac.mocap.repair.steps import calibration_frames, repaired
 from amp_isaac.mocap.retarget.solve import Retargeted, retarget
 from amp_isaac.mocap.sets import Entry, entries_of
@@ -30,6 +35,7 @@ class Imported:
     fitted: Retargeted
     weight: float | None  # the sampling weight, if the file gives one
     is_finished: bool  # whether it is our own clip of this character, whose feet are left alone
+    first_frame: int  # the file's number of the clip's first frame
 
 
 def load_clips(
@@ -38,20 +44,26 @@ def load_clips(
     """Load the reference clips that `motion` names, repaired and with their sampling weights.
 
     Args:
-        motion: A bundled name, or the path of a file, a folder or a set.
+        motion: A bundled name, a glob, or the path of a file, a folder or a set.
         character: The character to fit the clips to.
         ground: Whether to put the clips on the ground and pin their feet.
         options: The options for every file to which a set does not give its own. With `mirror`,
             each clip is followed by its mirror image, and the two share its weight.
+
+    Raises:
+        ClipError: It lists every file that cannot be used.
     """
-    entries = find_entries(motion, character, options)
-    originals, weights = [], []
-    for entry in entries:
-        imported, clip = load_entry(entry, character, ground)
-        originals.append(clip)
-        weights.append(entry.weight or imported.weight)
+    data_set = load_entries(find_entries(motion, character, options), character, Treatment(ground))
+    if data_set.bad:
+        summary.log_notes(DataSet(data_set.bad))
+        data_set.require_all()
+    summary.log_for_training(data_set)
+    weights = [entry.weight or loaded.weight for entry, loaded in data_set.clips]
     clips = []
-    for entry, clip, weight in zip(entries, originals, weights):
+    for (entry, loaded), weight in zip(data_set.clips, weights):
+        # Subfolders often repeat their files' names.
+        subfolder = entry.label[: -len(entry.path.name)]
+        clip = replace(loaded.clip, name=subfolder + loaded.clip.name)
         copies = [clip, mirrored(clip, character)] if entry.options.mirror else [clip]
         share = (weight if weight and all(weights) else clip.duration) / len(copies)
         clips += [replace(c, weight=share, style=entry.style, joints=entry.joints) for c in copies]
@@ -65,30 +77,43 @@ def find_entries(motion: str, character: Character, options: ClipOptions) -> lis
     """
     own_name = f"{character.name}_{motion}"
     is_own = own_name in files.bundled(files.MOTIONS, ".npz")
-    return entries_of(own_name if is_own else motion, options)
+    return entries_of(own_name if is_own else motion, options, character.joint_names)
 
 
-def load_entry(
-    entry: Entry, character: Character, ground: bool = True, always_pin: bool = False
-) -> tuple[Imported, Clip]:
-    """Import and repair one file, and return it both before and after the repair.
+def load_entries(entries: list[Entry], character: Character, treatment: Treatment) -> DataSet:
+    """Run `load_entry` on each file that is not cached, in parallel. It logs nothing."""
+    load = partial(_load_repaired, character, treatment)
+    return load_data_set(entries, load, ClipCache(character, treatment, entries))
 
-    Args:
-        entry: The file and its options. Mirroring is left to the caller.
-        character: The character to fit the motion to.
-        ground: Whether to put the clip on the ground and pin its feet.
-        always_pin: Whether to pin the feet even of a finished clip, which training never does.
+
+def load_entry(entry: Entry, character: Character, treatment: Treatment) -> tuple[Imported, Loaded]:
+    """Import, repair and audit one file, and return it both before and after the repair.
+
+    Mirroring is left to the caller.
     """
     imported = import_file(entry.path, character, entry.options)
-    pin = always_pin or not imported.is_finished
+    fitted, first = imported.fitted.clip, imported.first_frame
+    pin = treatment.always_pin or not imported.is_finished
+
+    def audit(clip: Clip) -> Audit:
+        return Audit(*find_faults(clip, character, first))
+
     with containers.reading(entry.path):
-        return imported, repaired(imported.fitted.clip, character, ground, pin)
+        clip = repaired(fitted, character, treatment.ground, pin)
+        before = audit(fitted) if treatment.audit_unrepaired else None
+        loaded = Loaded(clip, imported.weight, imported.is_finished, first, audit(clip), before)
+    return imported, loaded
+
+
+def _load_repaired(character: Character, treatment: Treatment, entry: Entry) -> Loaded:
+    return load_entry(entry, character, treatment)[1]
 
 
 def import_file(path: Path, character: Character, options: ClipOptions = _NO_OPTIONS) -> Imported:
     """Read a motion file, cut it to the chosen frames and retarget it to the character."""
     mapping = load_mapping(options.mapping)
-    name = path.stem
+    mapping = replace(mapping, animation=options.animation or mapping.animation)
+    name = f"{path.stem} {mapping.animation}" if mapping.animation else path.stem
     owner = load_character(mapping.character) if mapping.character else character
     with containers.reading(path):
         motion, is_finished = formats.read(path, owner, mapping)
@@ -103,12 +128,12 @@ def import_file(path: Path, character: Character, options: ClipOptions = _NO_OPT
             upright = None if rest is None else motion.quat[rest]
             take = replace(motion.cut(frames), upright=upright)
             fitted = retarget(take, name, character, mapping)
-            return Imported(fitted, motion.weight, is_finished=False)
+            return Imported(fitted, motion.weight, is_finished=False, first_frame=frames.start)
         take = take_of(motion, character)
         frames = _frames_to_keep(take, name, options, mapping)
         clip = replace(motion.cut(frames), name=name)
         fitted = Retargeted(clip, take.pos[frames], take.skeleton.parents)
-        return Imported(fitted, weight=None, is_finished=is_finished)
+        return Imported(fitted, weight=None, is_finished=is_finished, first_frame=frames.start)
 
 
 def mirrored(clip: Clip, character: Character) -> Clip:

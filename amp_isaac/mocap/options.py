@@ -15,6 +15,7 @@ class ClipOptions:
     loop: bool | None = None  # None: as the file says
     mirror: bool = False
     mapping: str | None = None
+    animation: str | None = None  # its name, in a file that holds several
 
     def __post_init__(self) -> None:
         frames = self.frames
@@ -24,6 +25,21 @@ class ClipOptions:
             raise ClipError(f"the frames {frames} must count up, from 0 or more")
         if not isinstance(self.loop, (bool, type(None))) or not isinstance(self.mirror, bool):
             raise ClipError("`loop` and `mirror` must be true or false")
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What a command asks of the pipeline, for all of its files.
+
+    Attributes:
+        ground: Whether to put the clips on the ground and pin their feet.
+        always_pin: Whether to pin the feet even of a finished clip, which training never does.
+        audit_unrepaired: Whether to measure each clip before its repair too.
+    """
+
+    ground: bool = True
+    always_pin: bool = False
+    audit_unrepaired: bool = False
 
 
 def is_list_of(values: object, kind: type) -> bool:
