@@ -5,18 +5,20 @@ IK libraries solve one frame at a time, which is too slow for an hour of capture
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from amp_isaac import rotations
-from amp_isaac.character.kinematics import link_poses
 from amp_isaac.character.model import Character
 
-_CHUNK = 1024  # frames at a time, which bounds the memory
+CHARACTERS_KEPT = 8  # in each cache of what is worked out from a character alone
+_CHUNK = 512  # frames at a time, which bounds the memory
 _LEAST_DAMPING = 1e-3
 _SETTLED = 1e-3  # radians or metres: a frame whose step is smaller is done
 
@@ -80,28 +82,46 @@ def off_the_limits(character: Character, joint_pos: Tensor, share: float) -> Ten
 class Solver:
     """A Levenberg-Marquardt solver for a fixed list of goals.
 
-    Its damping grows with the error, so it needs no line search.
+    Its damping grows with the error, so it needs no line search. It works only on the links that
+    carry a goal, and on those above them.
     """
 
-    def __init__(self, character: Character, goals: Sequence[Goal]) -> None:
-        self._character, links = character, character.links
-        terms = [(row, *term) for row, goal in enumerate(goals) for term in goal.terms]
-        bodies = torch.tensor([point.body for *_, point in terms])
-        self._link = links.of_body[bodies]
-        self._offset = torch.stack([point.offset for *_, point in terms])
-        self._offset += links.body_origin[bodies]
-        self._mix = torch.zeros(len(goals), len(terms))
-        for column, (row, share, _) in enumerate(terms):
-            self._mix[row, column] = share * goals[row].weight
+    def __init__(
+        self, character: Character, goals: Sequence[Goal], only: Collection[int] | None = None
+    ) -> None:
+        """If `only` lists joints, then the root and all other joints stay as they start."""
+        self._character, self._moves_root, links = character, only is None, character.links
         self._targets = torch.stack([goal.target * goal.weight for goal in goals], 1)
+        frames = _link_frames(character)
 
-        # The root turns like three more hinges, which move every point.
-        self._hinges = links.axis.any(-1).nonzero()[:, 0]
-        moved = torch.eye(len(links.parent))
-        for link, parent in enumerate(links.parent[1:], 1):
-            moved[link] += moved[parent]
-        self._anchors = torch.cat([torch.zeros(3, dtype=torch.long), self._hinges])
-        self._levers = self._mix * moved[self._link][:, self._anchors].T[:, None]
+        # A goal's value is linear in the links' 3 x 4 matrices, with these coefficients.
+        terms = np.zeros((len(links.parent), 4, len(goals)), np.float32)
+        of_body, origins = links.of_body.tolist(), links.body_origin.numpy()
+        for row, goal in enumerate(goals):
+            for share, point in goal.terms:
+                link = of_body[point.body]
+                offset = (point.offset.numpy() + origins[point.body]) @ frames.bases[link]
+                terms[link, :, row] += share * goal.weight * np.append(offset, 1)
+        used = np.flatnonzero(frames.moves @ terms.any((1, 2))).tolist()
+        terms, moves = terms[used], frames.moves[np.ix_(used, used)]
+        self._chain = [(used.index(links.parent[i]), frames.steps[i]) for i in used[1:]]
+        self._joint_of_link, is_hinge = links.joint[used], links.axis[used].any(-1)
+        self._spin = -is_hinge.float()
+
+        may_move = torch.ones(len(character.joint_names), dtype=torch.bool)
+        if only is not None:
+            may_move = torch.isin(torch.arange(len(may_move)), torch.tensor(list(only)))
+        self._hinges = (is_hinge & may_move[self._joint_of_link]).nonzero()[:, 0]
+        self._joints = self._joint_of_link[self._hinges]
+        self._idle = may_move.index_fill(0, self._joints, False)  # they move no goal
+
+        # So is its lever about a hinge. The root turns like three more hinges.
+        pivots = [0] * (3 * self._moves_root) + self._hinges.tolist()
+        levers = moves[pivots, :, None, None] * terms
+        levers[range(len(pivots)), pivots, 3] -= levers[:, :, 3].sum(1)
+        columns = np.concatenate([terms[None], levers]).transpose(1, 2, 0, 3)
+        self._columns = torch.from_numpy(columns.reshape(4 * len(used), -1))
+        self._shifts = torch.eye(3)[:, :, None] * torch.from_numpy(terms[:, 3].sum(0))
 
     def solve(
         self,
@@ -110,6 +130,7 @@ class Solver:
         posture_weight: float,
         iterations: int,
         frames: Tensor | None = None,
+        bounds: tuple[Tensor, Tensor] | None = None,
     ) -> Pose:
         """Return the poses that best meet the goals, within the joint limits.
 
@@ -120,47 +141,103 @@ class Solver:
             posture_weight: How much that counts, on the scale of the goals' weights.
             iterations: The most steps for a frame. One that has settled stops sooner.
             frames: The indices of the goals' frames to solve. By default, all.
+            bounds: The lowest and highest angles [frames, joints], to narrow the joint limits.
         """
         targets = self._targets if frames is None else self._targets[frames]
-        posture = posture.expand_as(start.joint_pos)
-        pose = Pose(*(part.clone() for part in start))
-        pose.joint_pos.clamp_(*self._character.joint_range.T)
+        posture, limits = posture.expand_as(start.joint_pos), self._character.joint_range.T
+        joint_pos = torch.where(self._idle, posture.clamp(*limits), start.joint_pos)
+        pose = Pose(start.root_pos.clone(), start.root_quat.clone(), joint_pos)
+        low, high = (
+            side.clamp(*limits).expand_as(joint_pos)[:, self._joints] for side in bounds or limits
+        )
+        joint_pos[:, self._joints] = joint_pos[:, self._joints].clamp(low, high)
+        aims = torch.stack([posture[:, self._joints], low, high], 1)
         for active in torch.arange(len(targets)).split(_CHUNK):
             for _ in range(iterations):
-                now = Pose(*(part[active] for part in pose))
-                step = self._step(now, targets[active], posture[active], posture_weight)
-                turn = rotations.from_rotation_vector(step[:, 3:6])
-                pose.root_pos[active] = now.root_pos + step[:, :3]
-                pose.root_quat[active] = rotations.multiply(turn, now.root_quat)
-                angles = now.joint_pos + step[:, 6:]
-                pose.joint_pos[active] = angles.clamp(*self._character.joint_range.T)
+                now, aim = Pose(*(part[active] for part in pose)), aims[active]
+                step = self._step(now, targets[active], aim, posture_weight)
+                if self._moves_root:
+                    turn = rotations.from_rotation_vector(step[:, 3:6])
+                    pose.root_pos[active] = now.root_pos + step[:, :3]
+                    pose.root_quat[active] = rotations.multiply(turn, now.root_quat)
+                angles = now.joint_pos[:, self._joints] + step[:, 6 * self._moves_root :]
+                joint_pos[active[:, None], self._joints] = angles.clamp(aim[:, 1], aim[:, 2])
                 active = active[step.abs().amax(-1) > _SETTLED]
                 if not len(active):
                     break
         return pose
 
-    def _step(self, pose: Pose, targets: Tensor, posture: Tensor, posture_weight: float) -> Tensor:
-        """Return one step [frames, 6 + joints]: root position, root rotation, then joints."""
-        count, links, eye = len(targets), self._character.links, torch.eye(3)
-        pos, quat = link_poses(self._character, *pose)
-        points = pos[:, self._link] + rotations.rotate(quat[:, self._link], self._offset)
-        error = (targets - self._mix @ points).flatten(1)
+    def _matrices(self, pose: Pose) -> Tensor:
+        """Return the links' rotations, each beside its position: [links, frames, 3, 4].
 
-        axes = rotations.rotate(quat[:, self._hinges], links.axis[self._hinges])
-        axes = torch.cat([eye.expand(count, 3, 3), axes], 1)
-        arms = torch.einsum("jgp,tpx->tjgx", self._levers, points)
-        arms = arms - self._levers.sum(-1, keepdim=True) * pos[:, self._anchors, None]
-        turns = arms.contiguous() @ torch.linalg.cross(axes[:, :, None], eye[None, None])
-        shifts = self._mix.sum(-1, keepdim=True) * eye[:, None]
-        jacobian = torch.cat([shifts.expand(count, -1, -1, -1), turns], 1).flatten(2)
+        A link's z axis is its hinge, so turning its x and y axes is one complex product.
+        """
+        angles = (pose.joint_pos - self._character.joint_rest)[:, self._joint_of_link] * self._spin
+        turns = torch.complex(angles.cos(), angles.sin()).T[..., None].numpy()
+        matrices = np.empty((*turns.shape[:2], 3, 4), np.float32)
+        matrices[0, ..., :3] = rotations.to_matrix(pose.root_quat).numpy()
+        matrices[0, ..., 3] = pose.root_pos.numpy()
+        rows, planes = matrices.reshape(len(turns), -1, 4), matrices.view(np.complex64)[..., 0]
+        for link, (parent, step) in enumerate(self._chain, 1):
+            np.matmul(rows[parent], step, out=rows[link])
+            planes[link] *= turns[link]
+        return torch.from_numpy(matrices)
 
-        downhill = (jacobian @ error[..., None])[..., 0]
-        downhill[:, 6:] += posture_weight**2 * (posture - pose.joint_pos)
+    def _step(self, pose: Pose, targets: Tensor, aim: Tensor, posture_weight: float) -> Tensor:
+        """Return one step for each frame: the root's position and rotation, then the joints.
+
+        `aim` [frames, 3, joints] holds the posture, and the lowest and highest angles.
+        """
+        count, goals = targets.shape[:2]
+        # Far from the origin, single precision would lose the short levers.
+        matrices = self._matrices(pose._replace(root_pos=torch.zeros_like(pose.root_pos)))
+        targets = targets.mT - pose.root_pos[..., None] * self._shifts[0, 0]
+        values = matrices.permute(2, 1, 0, 3).reshape(3 * count, -1) @ self._columns
+        values = values.view(3, count, -1, goals)
+        error, levers = (targets - values[:, :, 0].transpose(0, 1)).flatten(1), values[:, :, 1:]
+
+        axes, shifted = matrices[self._hinges, :, :, 2].permute(2, 1, 0), 3 * self._moves_root
+        axes = torch.cat([torch.eye(3)[:, None, :shifted].expand(-1, count, -1), axes], 2)[
+            ..., None
+        ]
+        jacobian = torch.empty(count, shifted + axes.shape[2], 3, goals)
+        jacobian[:, :shifted] = self._shifts[:shifted]
+        for x, y, z in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+            jacobian[:, shifted:, x] = (axes[y] * levers[z]).addcmul_(axes[z], levers[y], value=-1)
+        jacobian = jacobian.flatten(2)
+
+        (posture, low, high), angles = aim.unbind(1), pose.joint_pos[:, self._joints]
+        downhill, joints = (jacobian * error[:, None]).sum(-1), slice(2 * shifted, None)
+        downhill[:, joints] += posture_weight**2 * (posture - angles)
         hessian = jacobian @ jacobian.mT
         diagonal = hessian.diagonal(dim1=1, dim2=2)
         diagonal += _LEAST_DAMPING + error.square().sum(-1, keepdim=True) / 4
         # A joint that is pushed against its limit is held there, and the others make up for it.
-        low, high = self._character.joint_range.T
-        held = torch.where(downhill[:, 6:] < 0, pose.joint_pos <= low, pose.joint_pos >= high)
-        diagonal[:, 6:] += posture_weight**2 + 1e8 * held
+        held = torch.where(downhill[:, joints] < 0, angles <= low, angles >= high)
+        diagonal[:, joints] += posture_weight**2 + 1e8 * held
         return torch.linalg.solve(hessian, downhill)
+
+
+class _LinkFrames(NamedTuple):
+    """A frame for each link, turned so that its z axis is the link's hinge."""
+
+    bases: np.ndarray  # [links, 3, 3]: that frame in the link's own
+    steps: np.ndarray  # [links, 4, 4]: that frame in its parent's, with the hinge at zero
+    moves: np.ndarray  # [links, links]: 1 where the first is the second, or is above it
+
+
+@functools.lru_cache(CHARACTERS_KEPT)
+def _link_frames(character: Character) -> _LinkFrames:
+    links, z = character.links, torch.tensor([0.0, 0.0, 1.0])
+    hinge = torch.where(links.axis.any(-1, keepdim=True), links.axis, z)
+    across = torch.eye(3)[hinge.abs().argmin(-1)]
+    bases = rotations.to_matrix(rotations.from_axes(across, hinge))
+    bases[0] = torch.eye(3)
+    above = bases[links.parent].mT
+    steps = torch.eye(4).repeat(len(bases), 1, 1)
+    steps[:, :3, :3] = above @ rotations.to_matrix(links.rotation) @ bases
+    steps[:, :3, 3:] = above @ links.offset[..., None]
+    moves = np.eye(len(bases), dtype=np.float32)
+    for link, parent in enumerate(links.parent[1:], 1):
+        moves[:, link] += moves[:, parent]
+    return _LinkFrames(bases.numpy(), steps.numpy(), moves)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from amp_isaac import rotations
-from amp_isaac.character.ik import Point
+from amp_isaac.character.ik import CHARACTERS_KEPT, Point
 from amp_isaac.character.kinematics import ball_bottoms, pose_at_origin
 from amp_isaac.character.model import Character
 from amp_isaac.errors import CharacterError
@@ -35,6 +36,7 @@ class Limb:
     reach: float  # the most that the joint limits allow from base to end
 
 
+@functools.lru_cache(CHARACTERS_KEPT)
 def limbs_of(character: Character) -> dict[str, Limb]:
     """Find the limbs, by the keys `left_foot`, `right_foot`, `left_hand` and `right_hand`.
 
