@@ -87,10 +87,14 @@ class Solver:
     """
 
     def __init__(
-        self, character: Character, goals: Sequence[Goal], only: Collection[int] | None = None
+        self,
+        character: Character,
+        goals: Sequence[Goal],
+        held: Collection[int] = (),
+        holds_root: bool = False,
     ) -> None:
-        """If `only` lists joints, then the root and all other joints stay as they start."""
-        self._character, self._moves_root, links = character, only is None, character.links
+        """The `held` joints stay as they start, and so does the root with `holds_root`."""
+        self._character, self._moves_root, links = character, not holds_root, character.links
         self._targets = torch.stack([goal.target * goal.weight for goal in goals], 1)
         frames = _link_frames(character)
 
@@ -109,8 +113,7 @@ class Solver:
         self._spin = -is_hinge.float()
 
         may_move = torch.ones(len(character.joint_names), dtype=torch.bool)
-        if only is not None:
-            may_move = torch.isin(torch.arange(len(may_move)), torch.tensor(list(only)))
+        may_move[list(held)] = False
         self._hinges = (is_hinge & may_move[self._joint_of_link]).nonzero()[:, 0]
         self._joints = self._joint_of_link[self._hinges]
         self._idle = may_move.index_fill(0, self._joints, False)  # they move no goal

@@ -61,6 +61,13 @@ def limbs_of(character: Character) -> dict[str, Limb]:
     return limbs
 
 
+def hinges_at(character: Character, joint_pos: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the hinges' positions and axes [joints, 3] in a pose with the root at the origin."""
+    pos, quat = (part[character.joint_body] for part in pose_at_origin(character, joint_pos))
+    anchors = pos + rotations.rotate(quat, character.joint_anchor)
+    return anchors, rotations.rotate(quat, character.joint_axis)
+
+
 def _limb(character: Character, bodies: list[int]) -> Limb:
     """Describe a chain of bodies as a limb. Its fold is the joint that changes its length most."""
     joints = [joint for body in bodies for joint in character.joints_of(body)]

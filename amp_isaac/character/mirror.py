@@ -5,8 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from amp_isaac import rotations
-from amp_isaac.character.kinematics import pose_at_origin
+from amp_isaac.character.limbs import hinges_at
 from amp_isaac.character.model import Character
 from amp_isaac.errors import CharacterError
 
@@ -27,9 +26,7 @@ def mirrored_joints(character: Character, joint_pos: Tensor) -> Tensor:
     for pair in character.source.mirror:
         first, second = map(names.index, pair)
         twin[first], twin[second] = second, first
-    pos, quat = (x[character.joint_body] for x in pose_at_origin(character, character.joint_rest))
-    anchors = pos + rotations.rotate(quat, character.joint_anchor)
-    axes = rotations.rotate(quat, character.joint_axis)
+    anchors, axes = hinges_at(character, character.joint_rest)
     sign = -(axes * POINT * axes[twin]).sum(-1)
     gap = (anchors * POINT - anchors[twin]).norm(dim=-1)
     odd = (sign.abs() < _PARALLEL) | (gap > 0.05 * anchors.norm(dim=-1).max())

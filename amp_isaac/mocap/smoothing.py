@@ -13,12 +13,18 @@ def smoothed(values: Tensor, frames: float) -> Tensor:
     return torch.from_numpy(gaussian_filter1d(values.numpy(), frames, axis=0, mode="nearest"))
 
 
-def spread_jumps(angles: np.ndarray, step: float) -> np.ndarray:
+def resampled(values: Tensor, known: Tensor, wanted: Tensor) -> Tensor:
+    """Interpolate `values` [frames, n], which are at the times `known`, at the times `wanted`."""
+    columns = [np.interp(wanted.numpy(), known.numpy(), column) for column in values.numpy().T]
+    return torch.from_numpy(np.stack(columns, -1)).float()
+
+
+def spread_jumps(angles: np.ndarray, step: float | np.ndarray) -> np.ndarray:
     """Turn jumps in `angles` [frames, joints] into ramps of at most `step` a frame.
 
-    Slower motion is left as it is.
+    `step` is one number, or one for each pair of frames. Slower motion is left as it is.
     """
-    slope = step * np.arange(len(angles))[:, None]
+    slope = np.append(0, np.broadcast_to(step, len(angles) - 1)).cumsum()[:, None]
 
     def floor_of(values: np.ndarray) -> np.ndarray:
         forward = np.minimum.accumulate(values - slope) + slope

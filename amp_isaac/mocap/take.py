@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,9 +11,13 @@ from torch import Tensor
 
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import body_poses, pose_at_origin
-from amp_isaac.character.limbs import LIMB_PARTS, Limb
+from amp_isaac.character.limbs import LIMB_PARTS, Limb, hinges_at, limbs_of
 from amp_isaac.character.model import Character
 from amp_isaac.motion.clip import Clip, check_timing
+
+_log = logging.getLogger(__name__)
+BONE_TOLERANCE = 0.03  # metres by which the joints of two skeletons that are alike may differ
+_PARALLEL = 0.98  # the least cosine between two hinges' axes, or two bones, that are alike
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Take:
     is_z_up: bool = True  # whether the format guarantees it. If not, the up axis is worked out.
     weight: float | None = None  # the sampling weight, if the file gives one
     upright: Tensor | None = None  # `quat` of a frame that the user says stands straight
+    has_true_sides: bool = False  # whether its left and right are certain, and need no check
 
     def __post_init__(self) -> None:
         check_timing(len(self.pos), self.fps)
@@ -92,8 +98,39 @@ def take_of(clip: Clip, character: Character) -> Take:
     return Take(skeleton, clip.fps, clip.loop, pos, quat)
 
 
+def motion_for(clip: Clip, owner: Character, character: Character) -> Take | Clip:
+    """Return the clip of `owner` in the form in which `character` can take it.
+
+    That is the clip itself if the two are built alike. If only their bones' lengths differ, it is
+    the same angles with the travel scaled to the legs. Otherwise it is a take of the limbs.
+    """
+    if sorted(owner.joint_names) != sorted(character.joint_names):
+        return take_of_limbs(clip, owner, limbs_of(owner))
+    order = [owner.joint_names.index(name) for name in character.joint_names]
+    anchors, axes, bones = (part[order] for part in _build(owner))
+    own_anchors, own_axes, own_bones = _build(character)
+    is_long = torch.minimum(bones.norm(dim=-1), own_bones.norm(dim=-1)) > BONE_TOLERANCE
+    is_askew = is_long & (torch.cosine_similarity(bones, own_bones) < _PARALLEL)
+    if is_askew.any() or (axes * own_axes).sum(-1).min() < _PARALLEL:
+        return take_of_limbs(clip, owner, limbs_of(owner))
+    clip = replace(clip, joint_pos=clip.joint_pos[:, order])
+    if (anchors - own_anchors).norm(dim=-1).max() < BONE_TOLERANCE:
+        return clip
+    was, now = (sum(limbs_of(c)["left_foot"].bones) for c in (owner, character))
+    _log.info("The clip of %s is scaled by %.2f for %s", owner.name, now / was, character.name)
+    return take_of(replace(clip, root_pos=clip.root_pos * now / was), character)
+
+
+def _build(character: Character) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each hinge's position, its axis and the bone above it [joints, 3], at angles of 0."""
+    zero = torch.zeros_like(character.joint_rest)
+    anchors, axes = hinges_at(character, zero)
+    above = [character.body_parent[body] for body in character.joint_body]
+    return anchors, axes, anchors - pose_at_origin(character, zero)[0][above]
+
+
 def take_of_limbs(clip: Clip, character: Character, limbs: dict[str, Limb]) -> Take:
-    """Turn a character's clip into a take of a trunk and two bones in each limb.
+    """Turn a character's clip into a take of a trunk, a head and two bones in each limb.
 
     The joints get standard names, so that the take can be retargeted to any other character.
     """
@@ -108,6 +145,13 @@ def take_of_limbs(clip: Clip, character: Character, limbs: dict[str, Limb]) -> T
         bodies += [character.body_parent[limb.middle.body], limb.middle.body, limb.tip]
         rest += [point.at(*standing) for point in (limb.base, limb.middle, limb.end)]
         pos += [point.at(*poses) for point in (limb.base, limb.middle, limb.end)]
+    for head in character.roles.get("head", [])[:1]:
+        names.append("head")
+        parents.append(0)
+        bodies.append(head)
+        rest.append(standing[0][head])
+        pos.append(poses[0][:, head])
     offsets = torch.stack(rest) - torch.stack(rest)[[0, *parents[1:]]]
     quat = rotations.multiply(poses[1], rotations.inverse(standing[1]))[:, bodies]
-    return Take(Skeleton(names, parents, offsets), clip.fps, clip.loop, torch.stack(pos, 1), quat)
+    skeleton = Skeleton(names, parents, offsets)
+    return Take(skeleton, clip.fps, clip.loop, torch.stack(pos, 1), quat, has_true_sides=True)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+from operator import itemgetter
+
 import mujoco
 import numpy as np
 import torch
@@ -9,8 +12,10 @@ from scipy.optimize import nnls
 from torch import Tensor
 
 from amp_isaac import rotations
-from amp_isaac.character.kinematics import ball_bottoms, body_poses
+from amp_isaac.character.ik import CHARACTERS_KEPT, Pose
+from amp_isaac.character.kinematics import ball_bottoms
 from amp_isaac.character.model import Character, compile_model
+from amp_isaac.mocap.support import GRAVITY, clip_poses
 from amp_isaac.motion.clip import Clip
 from amp_isaac.state import Coordinates
 
@@ -20,7 +25,12 @@ _CONTACT_HEIGHT = 0.03  # metres: the ground may push on any point below it
 _FRICTION_CONE = np.array([[1, 0, 1], [-1, 0, 1], [0, 1, 1], [0, -1, 1.0]])  # its four edges
 # The cost of a joint at its limit, where an unbalanced force of the character's weight costs 1.
 _TORQUE_COST = 0.1
-_GRAVITY = 9.81
+
+
+@functools.lru_cache(CHARACTERS_KEPT)
+def _model_of(character: Character) -> tuple[mujoco.MjModel, mujoco.MjData]:
+    model = compile_model(character.source)
+    return model, mujoco.MjData(model)
 
 
 def torque_ratios(clip: Clip, character: Character) -> Tensor:
@@ -30,7 +40,8 @@ def torque_ratios(clip: Clip, character: Character) -> Tensor:
     """
     count = min(_MAX_SAMPLES, round(clip.duration / _SAMPLE_PERIOD) + 1)
     times = torch.linspace(0, clip.duration, count, dtype=torch.float64)
-    before, now, after = (clip.sample(times + step * _SAMPLE_PERIOD) for step in (-1, 0, 1))
+    states = clip.sample(times + _SAMPLE_PERIOD * torch.tensor([[-1], [0], [1]]))
+    before, now, after = (states.map(itemgetter(step)) for step in range(3))
 
     def rates(state: Coordinates, quat: Tensor) -> Tensor:
         """Return MuJoCo's `qvel`, whose angular part is in the root frame `quat`."""
@@ -42,31 +53,24 @@ def torque_ratios(clip: Clip, character: Character) -> Tensor:
     qacc = (rates(after, now.root_quat) - rates(before, now.root_quat)).numpy() / (
         2 * _SAMPLE_PERIOD
     )
-    poses = body_poses(character, now.root_pos, now.root_quat, now.joint_pos)
+    poses = clip_poses(Pose(now.root_pos, now.root_quat, now.joint_pos), character)
     bottoms = ball_bottoms(character, *poses).double().numpy()
 
-    model = compile_model(character.source)
-    data, limit = mujoco.MjData(model), character.torque_limit.numpy()
+    (model, data), limit = _model_of(character), character.torque_limit.numpy()
+    bodies = (character.ball_body + 1).tolist()  # as MuJoCo counts them
     scale = np.concatenate(
-        [np.full(6, 1 / (_GRAVITY * model.body_mass.sum())), _TORQUE_COST / limit]
+        [np.full(6, 1 / (GRAVITY * model.body_mass.sum())), _TORQUE_COST / limit]
     )
-    ratios, jacobian = np.empty((count, len(limit))), np.empty((3, model.nv))
-    for sample, points in enumerate(bottoms):
+    needed, jacobians = np.empty((count, model.nv)), np.empty((len(bodies), 3, model.nv))
+    for sample, (points, forces) in enumerate(zip(bottoms, needed)):
         data.qpos, data.qvel, data.qacc = qpos[sample], qvel[sample], qacc[sample]
-        needed = np.empty(model.nv)
         for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_comVel):
             stage(model, data)
-        mujoco.mj_rne(model, data, 1, needed)
-        pushes = []
-        for ball in np.flatnonzero(points[:, 2] < _CONTACT_HEIGHT):
-            mujoco.mj_jac(
-                model, data, jacobian, None, points[ball], int(character.ball_body[ball]) + 1
-            )
-            pushes.append(_FRICTION_CONE @ jacobian)
-        if pushes:
-            push = np.concatenate(pushes).T
-            needed -= (
-                push @ nnls(scale[:, None] * push, scale * needed, maxiter=50 * push.shape[1])[0]
-            )
-        ratios[sample] = np.abs(needed[6:]) / limit
-    return torch.from_numpy(ratios)
+        mujoco.mj_rne(model, data, 1, forces)
+        touching = np.flatnonzero(points[:, 2] < _CONTACT_HEIGHT).tolist()
+        for jacobian, ball in zip(jacobians, touching):
+            mujoco.mj_jac(model, data, jacobian, None, points[ball], bodies[ball])
+        if touching:
+            push = (_FRICTION_CONE @ jacobians[: len(touching)]).reshape(-1, model.nv)
+            forces -= nnls((scale * push).T, scale * forces, maxiter=50 * len(push))[0] @ push
+    return torch.from_numpy(np.abs(needed[:, 6:]) / limit)

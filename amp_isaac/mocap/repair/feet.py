@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from amp_isaac import rotations
 from amp_isaac.character import ik
-from amp_isaac.character.kinematics import body_poses, pose_at_origin, standing_height
+from amp_isaac.character.kinematics import pose_at_origin
 from amp_isaac.character.model import Character
 from amp_isaac.mocap.smoothing import smoothed
-from amp_isaac.mocap.support import speed_span
+from amp_isaac.mocap.support import clip_poses, runs_of, size_of, speed_span
 from amp_isaac.motion.clip import Clip
 
 _Z = torch.tensor([0.0, 0.0, 1.0])
@@ -52,8 +52,13 @@ class Foot:
 
     def lowest(self, pos: Tensor, quat: Tensor) -> Tensor:
         """Return the height of the foot's lowest point: [frames]."""
-        centres = pos[:, None] + rotations.rotate(quat[:, None], self._centres)
-        return (centres[..., 2] - self._radii).amin(-1)
+        upward = rotations.to_matrix(quat)[:, 2]  # in the foot's frame
+        return pos[:, 2] + (upward @ self._centres.T - self._radii).amin(-1)
+
+    def tilt(self, quat: Tensor) -> Tensor:
+        """Return the angle between the foot's sole and the ground: [frames]."""
+        upward = rotations.to_matrix(quat)[:, 2] @ rotations.to_matrix(self._standing)[2]
+        return upward.clamp(-1, 1).acos()
 
     def planted(self, pos: Tensor, quat: Tensor, fps: float) -> Tensor:
         """Return masks [2, frames] of when the ankle is planted, and when the toe is."""
@@ -72,7 +77,7 @@ class Foot:
         """
         ankle, toe = known | self.planted(pos, quat, fps)
         turned = quat.clone()
-        for run in _runs(ankle):
+        for run in runs_of(ankle):
             turned[run] = self._settled(quat[run], toe[run])
         turn = _faded(rotations.difference(quat, turned), ankle, fps)
         quat = rotations.multiply(rotations.from_rotation_vector(turn), quat)
@@ -80,7 +85,7 @@ class Foot:
         # In a stance, the foot moves only by turning about whichever point is planted.
         moves = -rotations.rotate(quat, self.toe).diff(dim=0) * ~(ankle[1:] & ankle[:-1])[:, None]
         path, shift = torch.cat([0 * moves[:1], moves]).cumsum(0) - pos, torch.zeros_like(pos)
-        for run in _runs(ankle | toe):
+        for run in runs_of(ankle | toe):
             shift[run] = path[run] - path[run].mean(0)
         shift[:, 2] = -self.lowest(pos, quat)
         pos = pos + _faded(shift, ankle | toe, fps)
@@ -101,6 +106,7 @@ class Foot:
         return rotations.multiply(heading, rotations.multiply(level, self._standing))
 
 
+@functools.lru_cache(ik.CHARACTERS_KEPT)
 def feet_of(character: Character) -> list[Foot]:
     """List the character's feet that have collision shapes."""
     bodies = character.roles.get("foot", [])
@@ -112,7 +118,7 @@ def pin_feet(clip: Clip, captured: Clip, character: Character) -> Clip:
 
     `captured` is the clip before its seam was closed, which may have set planted feet moving.
     """
-    pos, quat = body_poses(character, captured.root_pos, captured.root_quat, captured.joint_pos)
+    pos, quat = clip_poses(captured, character)
     known = [f.planted(pos[:, f.body], quat[:, f.body], clip.fps) for f in feet_of(character)]
     if not clip.loop:
         return _pin(clip, character, known)
@@ -125,8 +131,8 @@ def pin_feet(clip: Clip, captured: Clip, character: Character) -> Clip:
 
 
 def _pin(clip: Clip, character: Character, known: list[Tensor]) -> Clip:
-    pose, size = ik.Pose(clip.root_pos, clip.root_quat, clip.joint_pos), standing_height(character)
-    pos, quat = body_poses(character, *pose)
+    pose, size = ik.Pose(clip.root_pos, clip.root_quat, clip.joint_pos), size_of(character)
+    pos, quat = clip_poses(pose, character)
     feet, root = feet_of(character), ik.Point(0, torch.zeros(3))
     goals = [ik.position(root, clip.root_pos, 3 / size), *ik.orientation(0, clip.root_quat, 2)]
     for foot, masks in zip(feet, known):
@@ -143,7 +149,7 @@ def _pin(clip: Clip, character: Character, known: list[Tensor]) -> Clip:
     even = clip.joint_pos + smoothed(pose.joint_pos - clip.joint_pos, clip.fps / 20)
     pose = solver.solve(pose._replace(joint_pos=even), even, 0.5, 8)
     # Where a joint limit kept a foot in the ground, the whole body rises.
-    pos, quat = body_poses(character, *pose)
+    pos, quat = clip_poses(pose, character)
     depths = [-foot.lowest(pos[:, foot.body], quat[:, foot.body]) for foot in feet]
     rise = (torch.stack([0 * pos[:, 0, 0], *depths]).amax(0) - _ALLOWED_SINKING).clamp(min=0)
     return replace(clip, **pose._replace(root_pos=pose.root_pos + rise[:, None] * _Z)._asdict())
@@ -155,15 +161,10 @@ def _still(points: Tensor, is_low: Tensor, fps: float) -> Tensor:
     slow = (points[span:] - points[:-span]).norm(dim=-1) * fps / span < _PLANTED_SPEED
     slow = slow & is_low[span:] & is_low[:-span]
     mask = torch.zeros(len(points), dtype=torch.bool)
-    for run in _runs(slow):
+    for run in runs_of(slow):
         if (run.stop - run.start + span) / fps >= _PLANTED_SECONDS:
             mask[run.start : run.stop + span] = True
     return mask
-
-
-def _runs(mask: Tensor) -> list[slice]:
-    """List the runs of consecutive true frames."""
-    return [run for (run,) in ndimage.find_objects(ndimage.label(mask.numpy())[0])]
 
 
 def _faded(values: Tensor, known: Tensor, fps: float) -> Tensor:

@@ -10,20 +10,19 @@ import torch
 from torch import Tensor
 
 from amp_isaac import rotations
-from amp_isaac.character.kinematics import ball_bottoms, body_poses, standing_height
+from amp_isaac.character.kinematics import ball_bottoms
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.repair.feet import pin_feet
-from amp_isaac.mocap.support import speed_span, support_velocity
+from amp_isaac.mocap.repair.levels import levels_of
+from amp_isaac.mocap.repair.travel import restore_travel
+from amp_isaac.mocap.support import clip_poses
 from amp_isaac.motion.clip import Clip
 
 _log = logging.getLogger(__name__)
-# The share of frames whose lowest point ends up at or below the ground.
-# It is low enough to miss the flight of a run, and high enough to ignore a toe that dips.
-_GROUND_QUANTILE = 0.4
 _MAX_SHIFT = 2.0  # metres
-_SLIDING_SPEED = 0.6  # m/s, for each metre of the root's height
-_MAX_CALIBRATION_FRAMES = 3
+_MAX_CALIBRATION_FRAMES = 3  # that differ from each other. Any number may repeat the first.
+_HELD = 0.05  # of the skeleton's size: how far a joint strays in a pose that is held
 _SEAM_SECONDS = 0.3  # blended on either side of a loop's seam
 _OUT_OF_RANGE, _FAR_OUT_OF_RANGE = math.radians(5), math.radians(30)
 
@@ -46,44 +45,21 @@ def repaired(clip: Clip, character: Character, ground: bool, pin: bool) -> Clip:
 
 
 def calibration_frames(pos: Tensor, name: str) -> int:
-    """Count the frames before a jump at the very start, such as those of a T-pose.
+    """Count the frames before a jump at the very start, such as those of a T-pose that is held.
 
     `pos` holds the joints' positions [frames, joints, 3], and `name` is for the log.
     """
-    start = pos[: _MAX_CALIBRATION_FRAMES + 6]
-    start = start - start.median(1, keepdim=True).values
-    steps = start.diff(dim=0).norm(dim=-1).amax(-1)
-    size = start[-1].norm(dim=-1).median()
+    shapes = pos - pos.mean(1, keepdim=True)
+    size = (pos[-1] - pos[-1].median(0).values).norm(dim=-1).median()
+    has_left = (shapes - shapes[0]).norm(dim=-1).amax(-1) > _HELD * size
+    first = max(0, int(has_left.int().argmax()) - 1)  # the last frame of the first pose
+    start = pos[first : first + _MAX_CALIBRATION_FRAMES + 6]
+    steps = (start - start.median(1, keepdim=True).values).diff(dim=0).norm(dim=-1).amax(-1)
     for count in range(min(_MAX_CALIBRATION_FRAMES, len(steps) - 2), 0, -1):
         if steps[count - 1] > max(0.4 * size, 3 * steps[count:].max()):
-            _log.info("%s: dropped %d calibration frame(s) from the start", name, count)
-            return count
+            _log.info("%s: dropped %d calibration frame(s) from the start", name, first + count)
+            return first + count
     return 0
-
-
-def restore_travel(clip: Clip, character: Character) -> Clip:
-    """Set a clip that walks on the spot moving, and refuse any other that always slides."""
-    points = ball_bottoms(
-        character, *body_poses(character, clip.root_pos, clip.root_quat, clip.joint_pos)
-    )
-    span = speed_span(clip.fps, len(points))
-    heights = points[span:, :, 2].amin(-1)
-    support = support_velocity(points, span, clip.fps)[heights <= heights.median()]
-    slip, drift = float(support.norm(dim=-1).quantile(0.25)), support.median(0).values
-    size, travel = standing_height(character), (clip.root_pos[-1] - clip.root_pos[0])[:2]
-    if clip.duration < 0.4 or slip < _SLIDING_SPEED * size:
-        return clip
-    if drift.norm() > slip / 2 and travel.norm() / clip.duration < drift.norm() / 4:
-        _log.info("%s: it moves on the spot, and now travels at %.1f m/s", clip.name, drift.norm())
-        time = torch.arange(len(points))[:, None] / clip.fps
-        return replace(clip, root_pos=clip.root_pos - time * torch.cat([drift, torch.zeros(1)]))
-    if slip > 2 * _SLIDING_SPEED * size and drift.norm() > slip / 2:
-        raise ClipError(
-            f"whatever is on the ground slides at {slip:.1f} m/s or more. Check the unit of its "
-            "root's position, its up axis and its quaternion order. To take it as it is, use "
-            "ground_clips=False or --no-ground"
-        )
-    return clip
 
 
 def close_seam(clip: Clip) -> Clip:
@@ -110,25 +86,26 @@ def close_seam(clip: Clip) -> Clip:
 def plant_feet(clip: Clip, captured: Clip, character: Character) -> Clip:
     """Pin the feet as `pin_feet` does, and log how far they moved."""
     pinned, feet = pin_feet(clip, captured, character), character.roles.get("foot", [])
-    before, after = (
-        body_poses(character, c.root_pos, c.root_quat, c.joint_pos)[0][:, [0, *feet]]
-        for c in (clip, pinned)
-    )
+    before, after = (clip_poses(c, character)[0][:, [0, *feet]] for c in (clip, pinned))
     moved = float((after - before).norm(dim=-1).max())
     if moved >= 0.005:
         _log.info(
-            "%s: moved feet by up to %.1f cm, so that they neither skate nor sink",
-            clip.name,
-            100 * moved,
+            "%s: moved feet by up to %.1f cm, to pin them to the ground", clip.name, 100 * moved
         )
     return replace(pinned, weight=clip.weight)
 
 
 def put_on_ground(clip: Clip, character: Character) -> Clip:
-    """Shift the whole clip up or down, so that its collision shapes stand on the ground."""
-    poses = body_poses(character, clip.root_pos, clip.root_quat, clip.joint_pos)
+    """Shift the whole clip up or down, so that it stands on the ground at its lowest level."""
+    poses = clip_poses(clip, character)
     lowest = ball_bottoms(character, *poses)[..., 2].amin(-1)
-    shift = -float(lowest.quantile(_GROUND_QUANTILE))
+    levels = levels_of(character, *poses, lowest, clip.fps)
+    if clip.loop and levels.is_raised[0] != levels.is_raised[-1]:
+        raise ClipError(
+            f"it climbs by {levels.climb:.2f} m and ends at another height than it starts, so it "
+            "cannot loop. Use motion_loop=False or --no-loop"
+        )
+    shift = -levels.ground
     if abs(shift) > _MAX_SHIFT:
         raise ClipError(f"it is {abs(shift):.1f} m from the ground. Is it in metres, with z up?")
     if abs(shift) >= 0.01:

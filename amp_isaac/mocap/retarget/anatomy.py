@@ -14,13 +14,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from amp_isaac import rotations
 from amp_isaac.character.limbs import LIMB_PARTS
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.formats.mapping import AXES, MappingFile
 from amp_isaac.mocap.take import Take
 
-_ENDS = {"hand": "hand|wrist|front.*(foot|paw|hoof)", "foot": "foot|ankle|paw|hoof"}
+_ENDS = {"hand": "hand|wrist|front.*(foot|ankle|paw|hoof)", "foot": "foot|ankle|paw|hoof"}
 _HELPER = re.compile(r"twist|roll|pole|target|ctrl|nub|(^|[^a-z])(ik|end)([^a-z]|$)")
+_HEAD = re.compile(r"head|def-spine\W?006")  # the second is Rigify's
+_TOE = re.compile("toe|ball")
+_DEFORMING = "def-"  # Rigify's bones that move the skin, beside its controls of like names
+_RIGID = 0.02  # leg lengths by which the hips may move in the frame of a pelvis
 _UP_MARGIN = 0.1  # by which the best up axis must beat the next
 
 
@@ -33,6 +38,12 @@ class Bones:
     end: int  # ankle or wrist
     toe: int | None  # the next joint on, if there is one
     top: int  # the first joint that is off the trunk. In a dog's hind leg, it is above the base.
+    hock: int | None = None  # in a leg of three long bones, the joint between middle and end
+
+    @property
+    def upper_bones(self) -> tuple[int, int, int]:
+        """The joints of the two bones that meet at the middle."""
+        return self.base, self.middle, self.hock or self.end
 
 
 @dataclass(frozen=True)
@@ -61,10 +72,28 @@ def find_anatomy(take: Take, mapping: MappingFile) -> Anatomy:
                     f"`joints` in a mapping file. It has {', '.join(take.skeleton.names)[:200]}"
                 )
             limbs[key] = _bones(take, key, end, twin, given)
-    paths = [take.skeleton.path_to(limbs[f"{side}_foot"].end) for side in ("left", "right")]
-    heads = _topmost(take, [j for j, name in enumerate(names) if "head" in name])
-    pelvis = max(set(paths[0]) & set(paths[1]))
+    heads = _likeliest(take, [j for j, name in enumerate(names) if _HEAD.search(name)])
+    pelvis = _pelvis(take, limbs["left_foot"], limbs["right_foot"])
     return Anatomy(limbs, pelvis, given.get("head", heads[0] if heads else None))
+
+
+def _pelvis(take: Take, left: Bones, right: Bones) -> int:
+    """Find the joint that carries both hips.
+
+    It is where the legs meet, unless the rig hangs its legs from a root and moves them by position.
+    """
+    paths = [set(take.skeleton.path_to(leg.end)) for leg in (left, right)]
+    shared = max(paths[0] & paths[1])
+    stride = max(1, len(take.pos) // 100)
+    pos, quat = take.pos[::stride], take.quat[::stride]
+    hips = pos[:, None, [left.top, right.top]] - pos[:, :, None]
+    local = rotations.rotate(rotations.inverse(quat)[:, :, None], hips)
+    play = (local - local.mean(0)).norm(dim=-1).mean((0, 2))
+    is_rigid = play < _RIGID * (pos[:, left.top] - pos[:, left.end]).norm(dim=-1).max()
+    is_rigid[list(paths[0] ^ paths[1])] = False
+    if is_rigid[shared] or not is_rigid.any():
+        return shared
+    return int(hips.norm(dim=-1).mean((0, 2)).masked_fill(~is_rigid, math.inf).argmin())
 
 
 def _joint(names: list[str], name: str) -> int:
@@ -84,15 +113,16 @@ def _find_end(take: Take, key: str) -> int | None:
         kind = next((kind for kind, pattern in _ENDS.items() if re.search(pattern, name)), None)
         if kind == role and re.search(on_side, name) and not _HELPER.search(name):
             found.append(joint)
-    found = _topmost(take, found)
+    found = _likeliest(take, found)
     if len(found) > 1:
         names = " or ".join(take.skeleton.names[joint] for joint in found[:4])
         raise ClipError(f"its {key} could be {names}. Name it under `joints` in a mapping file")
     return found[0] if found else None
 
 
-def _topmost(take: Take, joints: list[int]) -> list[int]:
-    """Keep those of `joints` that are below none of the others."""
+def _likeliest(take: Take, joints: list[int]) -> list[int]:
+    """Keep those of `joints` that move the skin, if any say so, and are below none of the rest."""
+    joints = [j for j in joints if _DEFORMING in take.skeleton.names[j].lower()] or joints
     return [j for j in joints if not set(take.skeleton.path_to(j)[:-1]) & set(joints)]
 
 
@@ -149,9 +179,17 @@ def _bones(take: Take, key: str, end: int, twin: int, given: dict[str, int]) -> 
     if min(span(base, middle), span(middle, end)) < 0.05 * length:
         raise ClipError(f"the {side} {base_part}, {middle_part} and {role} must lie apart")
     beyond = [j for j in range(len(pos)) if end in skeleton.path_to(j)[:-1]]
-    toe = next((j for j in beyond if (pos[j] - pos[end]).norm() > 0.05 * length), None)
-    if role == "hand" or f"{side}_hip" in given or "hip" in skeleton.names[top].lower():
+    beyond.sort(key=lambda j: not _TOE.search(skeleton.names[j].lower()))
+    toe = next((j for j in beyond if span(j, end) > 0.05 * length), None)
+    if (
+        role == "hand"
+        or f"{side}_hip" in given
+        or re.search("hip|pelvis", skeleton.names[top].lower())
+    ):
         top = base
+    is_thigh = span(top, base) > 0.6 * span(base, middle) and bend(top, base, middle) > 10
+    if is_thigh and f"{side}_knee" not in given:  # as a bird's or a dog's, with a long foot
+        return Bones(top, base, end, toe, top, hock=middle)
     return Bones(base, middle, end, toe, top)
 
 
@@ -180,9 +218,12 @@ def up_axis(take: Take, anatomy: Anatomy, mapping: MappingFile) -> Tensor:
     joints = [j for limb in anatomy.limbs.values() for j in (limb.base, limb.middle, limb.end)]
     doubts = {}
     for name, axis in axes.items():
-        floor = (take.pos[:, joints] @ axis).amin(-1) / length
+        heights, standing = take.pos[:, joints] @ axis / length, float(upward @ axis)
+        floor = heights.amin(-1)
         offset = min(float(floor.median().abs()), 0.9)
-        doubts[name] = min(float(floor.std()), 0.5) + (offset + 1 - float(upward @ axis)) / 2
+        doubts[name] = min(float(floor.std()), 0.5) + (offset + 1 - standing) / 2
+        # A body that is not on its feet lies flat on the floor, and not on its edge.
+        doubts[name] += (1 - abs(standing)) * float((heights - floor[:, None]).mean())
         doubts[name] += 0 if name in ("y", "z") else 2 * _UP_MARGIN  # the others are rare
     best, second = sorted(doubts, key=doubts.__getitem__)[:2]
     if doubts[second] - doubts[best] < _UP_MARGIN:

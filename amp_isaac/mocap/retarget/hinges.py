@@ -6,15 +6,32 @@ import itertools
 import warnings
 
 import numpy as np
+import torch
+from scipy.ndimage import maximum_filter1d
 from scipy.spatial.transform import Rotation
+from torch import Tensor
 
+from amp_isaac import rotations
 from amp_isaac.character.model import Character
 from amp_isaac.mocap.smoothing import spread_jumps
 
 _WINDINGS = 2 * np.pi * np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 _CANDIDATES = 4  # sets of Euler angles that are tried in each frame
 MAX_SPEED = 40.0  # rad/s: faster than a back-flip's arm swing
+_FREE_SPEED = 8.0  # rad/s at which a hinge may turn, however still the source is
+_SPEED_RATIO = 2.5  # by which stacked hinges may turn faster than the joint that they stand for
 _RANGE_WEIGHT = 30.0  # a second spent a radian out of range, against a jump of a radian
+
+
+def top_speed(quat: Tensor, fps: float) -> Tensor:
+    """Return the rad/s [frames - 1] past which a hinge jumps, where it follows a chain of joints.
+
+    `quat` [frames, joints, 4] holds their world rotations, starting with the one that carries them.
+    """
+    local = rotations.multiply(rotations.inverse(quat[:, :-1]), quat[:, 1:])
+    speed = rotations.difference(local[:-1], local[1:]).norm(dim=-1).amax(-1) * fps
+    nearby = maximum_filter1d(speed.numpy(), 2 * max(1, round(fps / 30)) + 1)
+    return (_SPEED_RATIO * torch.from_numpy(nearby)).clamp(_FREE_SPEED, MAX_SPEED)
 
 
 def is_plain(character: Character, body: int) -> bool:

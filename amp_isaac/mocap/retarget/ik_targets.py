@@ -6,6 +6,8 @@ head or foot faces is measured in that joint's own frame, over the frames where 
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -18,23 +20,35 @@ from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.retarget.anatomy import Anatomy, Bones, rest_up
+from amp_isaac.mocap.retarget.arms import BONE_WEIGHT, TWIST_WEIGHT, Arm, limb_goals
+from amp_isaac.mocap.retarget.correspondence import Bone
+from amp_isaac.mocap.retarget.hinges import top_speed
+from amp_isaac.mocap.retarget.sides import bend_about, side_line
 from amp_isaac.mocap.smoothing import smoothed
+from amp_isaac.mocap.support import above_local_floor
 from amp_isaac.mocap.take import Take
 
 _X, _Y, _Z = torch.eye(3)
 _STRAIGHT = 0.1  # the sine of a bend too slight to show a hinge's axis
+_LONG_FOOT = 0.3  # of the lower bone: a tip that is further from the ankle makes a third bone
 
 
 class IkTargets:
     """What a character should match of a take that has z up.
 
     Attributes:
-        goals: The goals for the IK solver.
+        goals: The goals of the trunk and the legs.
+        upper_goals: Those of the head and the arms, which must not drag the trunk along.
+        upper_joints: The joints that those alone move.
+        arms: The same goals of each arm, as directions.
+        joints: The take's joint that drives each body.
+        bones: The bones whose directions are matched.
         root_pos: The root's position for the solver to start from: [frames, 3].
         root_quat: The root's rotation for the solver to start from: [frames, 4].
         scale: Metres on the character for each unit of the take.
         pos: The take's joint positions at that scale: [frames, joints, 3].
         floor: The height, at that scale, of the take's feet when they are down.
+        lift: What moves the take's feet, at that scale, to the height of the character's: [3].
     """
 
     def __init__(
@@ -56,6 +70,8 @@ class IkTargets:
                 raise ClipError(f"{mismatch}. To insist, name its left_hip in a mapping file")
         if self._is_quadruped and len(self._legs) < 4:
             raise ClipError("name its front feet as hands, under `joints` in a mapping file")
+        if not self._is_quadruped:
+            self._legs = {k: (self._whole(*leg), leg[1]) for k, leg in self._legs.items()}
         self._length = sum(own["left_foot"].bones)
         self.scale = mapping.scale or min(self._leg_scale(*leg) for leg in self._legs.values())
         self.pos = self.scale * take.pos
@@ -63,12 +79,26 @@ class IkTargets:
         self.floor = min(float(tip[:, 2].quantile(0.05)) for tip in self._tips.values())
 
         self.goals: list[ik.Goal] = []
+        self.upper_goals: list[ik.Goal] = []
+        self.upper_joints: set[int] = set()
+        self.arms: list[Arm] = []
+        self.joints = {0: anatomy.pelvis}
+        self.bones: list[Bone] = []
         self.root_pos, self.root_quat = self._add_trunk()
         for key, (limb, bones) in self._limbs.items():
             if key in self._legs:
-                self._add_foot(key, limb, bones)
+                self._add_foot(key, *self._legs[key])
             if not self._is_quadruped:
-                self._add_bones(limb, bones)
+                (self._add_leg if key in self._legs else self._add_arm)(key, limb, bones)
+
+    def _whole(self, limb: Limb, bones: Bones) -> Limb:
+        """Extend a leg to its foot, if both it and the take's leg have three long bones."""
+        foot = ik.Point(limb.tip, torch.zeros(3))
+        third = float((foot.at(*self._standing) - limb.end.at(*self._standing)).norm())
+        if bones.hock is None or third < _LONG_FOOT * limb.bones[1]:
+            return limb
+        lengths = limb.bones[0], limb.bones[1] + third
+        return replace(limb, end=foot, bones=lengths, reach=limb.reach + third)
 
     def _source_is_quadruped(self) -> bool:
         """Whether the take moves on four legs.
@@ -80,15 +110,15 @@ class IkTargets:
             return False
         leg = limbs["left_foot"]
         trunk = normalize(pos[:, limbs["left_hand"].top] - pos[:, leg.top], dim=-1)
-        hip, knee, foot = pos[:, [leg.top, leg.middle, leg.end], 2].unbind(1)
+        hip, knee, foot = pos[:, [leg.top, leg.hock or leg.middle, leg.end], 2].unbind(1)
         level, raised = trunk[:, 2].abs() < 0.5, knee - foot.min() > 0.15 * (hip - foot.min())
-        shin = (pos[:, leg.middle] - pos[:, leg.end]).norm(dim=-1)
+        shin = (pos[:, leg.hock or leg.middle] - pos[:, leg.end]).norm(dim=-1)
         return bool((level & raised & (hip - foot > shin)).float().mean() > 0.6)
 
     def _chain(self, bones: Bones) -> list[int]:
         """List the joints of a take's leg that stand for the character's two bones."""
         if not self._is_quadruped:
-            return [bones.base, bones.middle, bones.end]
+            return [*bones.upper_bones, *([bones.end] if bones.hock else [])]
         path = self._take.skeleton.path_to(bones.end if bones.toe is None else bones.toe)
         return path[path.index(bones.top) :]
 
@@ -122,6 +152,7 @@ class IkTargets:
             upward = normalize(shoulders - hips, dim=-1)
             self._add_vector(own_shoulders, own_hips, upward, 3.0)
             self._add_vector(own_shoulders[:1], own_shoulders[1:], shoulder_line, 1.0)
+            self._find_chest()
         if self._is_quadruped:
             centre, anchors = (hips + shoulders) / 2, own_hips + own_shoulders
             quat = rotations.from_axes(
@@ -132,16 +163,27 @@ class IkTargets:
             self.goals += ik.orientation(0, quat, 0.6)
             for head in self._character.roles.get("head", []):
                 if self._anatomy.head is not None and "left_hand" in self._limbs:
-                    self._add_turn(
-                        head, self._facing(self._anatomy.head, shoulder_line, upward), 0.3
-                    )
+                    turn = self._facing(self._anatomy.head, shoulder_line, upward)
+                    self.upper_goals += self._turn_goals(head, self._anatomy.head, turn, 0.3)
         self._centre = centre
         self._own_centre = torch.stack([point.at(*self._standing) for point in anchors]).mean(0)
         tip = self._legs["left_foot"][0].end.at(*self._standing)
-        self._lift = (tip[2] + standing_height(self._character) - self.floor) * _Z
+        self.lift = (tip[2] + standing_height(self._character) - self.floor) * _Z
         terms = [(1 / len(anchors), point) for point in anchors]
-        self.goals.append(ik.Goal(terms, centre + self._lift, 4 / self._length))
-        return centre + self._lift - rotations.rotate(quat, self._own_centre), quat
+        self.goals.append(ik.Goal(terms, centre + self.lift, 4 / self._length))
+        return centre + self.lift - rotations.rotate(quat, self._own_centre), quat
+
+    def _find_chest(self) -> None:
+        """Find where the arms meet on both skeletons, and the character's joints above that."""
+        arms = [self._limbs[f"{side}_hand"] for side in ("left", "right")]
+        ours = set.intersection(*(set(self._character.path_to(limb.tip)) for limb, _ in arms))
+        theirs = set.intersection(*(set(self._take.skeleton.path_to(b.end)) for _, b in arms))
+        self._chest = max(theirs)
+        self.joints.setdefault(max(ours), self._chest)
+        if not self._is_quadruped:
+            ends = [*(limb.tip for limb, _ in arms), *self._character.roles.get("head", [])]
+            above = {body for end in ends for body in self._character.path_to(end)} - ours
+            self.upper_joints = {j for body in above for j in self._character.joints_of(body)}
 
     def _facing(self, joint: int, left: Tensor, upward: Tensor) -> Tensor:
         """Return how a joint of the trunk has turned from upright and facing +x: [frames, 4]."""
@@ -166,12 +208,12 @@ class IkTargets:
         gap = (limb.base.at(*self._standing) - self._own_centre - theirs) * (_X + _Y)
         # Without the sway of each stride, which would drag a planted foot.
         shift = smoothed(rotations.rotate(self.root_quat, gap), 0.15 * self._take.fps)
-        target = self._tips[key] + shift * (_X + _Y) + self._lift
+        target = self._tips[key] + shift * (_X + _Y) + self.lift
         if self._is_quadruped:  # its toes are not all as far above the ground
             target = target - (self._tips[key][:, 2].quantile(0.05) - self.floor) * _Z
         self.goals.append(ik.position(limb.end, target, 8 / self._length))
         if limb.has_ankle and not self._is_quadruped:
-            self._add_turn(limb.tip, self._foot_turn(bones), 0.7)
+            self.goals += self._turn_goals(limb.tip, bones.end, self._foot_turn(bones), 0.7)
 
     def _foot_turn(self, bones: Bones) -> Tensor:
         """Return how a foot has turned from lying flat: [frames, 4].
@@ -179,18 +221,20 @@ class IkTargets:
         It is taken to be flat where its ankle is lowest under an upright shin.
         """
         ankle = self.pos[:, bones.end]
-        shin = normalize(self.pos[:, bones.middle] - ankle, dim=-1)
-        upright = (shin[:, 2] > 0.8) & (ankle[:, 2] < self.floor + 0.1 * self._length)
+        shin = normalize(self.pos[:, bones.hock or bones.middle] - ankle, dim=-1)
+        ankles = torch.stack(list(self._tips.values()))[..., 2].amin(0)
+        height = ankle[:, 2] - ankles + above_local_floor(ankles, self._take.fps)
+        upright = (shin[:, 2] > 0.8) & (height < 0.1 * self._length)
         if self._take.upright is not None:
             up = rotations.rotate(rotations.inverse(self._take.upright[bones.end]), _Z)
         elif upright.any():
             speed = torch.gradient(ankle, dim=0)[0].norm(dim=-1) * self._take.fps
-            unrest = ankle[:, 2] + 0.1 * speed
+            unrest = height + 0.1 * speed
             flat = upright & (unrest <= unrest[upright].quantile(0.25))
             up = self._mean_in_frame(bones.end, _Z.expand_as(shin), flat)
         else:
             up = self._mean_in_frame(bones.end, shin)
-        left = self._mean_in_frame(bones.end, self._fold_axis(bones, 1))
+        left = self._mean_in_frame(bones.end, self._knee_axis(bones))
         if bones.toe is not None:
             toward_toe = self._mean_in_frame(
                 bones.end, normalize(self.pos[:, bones.toe] - ankle, dim=-1)
@@ -199,18 +243,53 @@ class IkTargets:
             left = across if across @ left > 0.2 else left  # the next joint may be a heel
         return rotations.multiply(self._take.quat[:, bones.end], rotations.from_axes(left, up))
 
-    def _add_bones(self, limb: Limb, bones: Bones) -> None:
-        upper, lower = self._directions(bones)
-        self._add_vector([limb.middle], [limb.base], upper, 2.0)
-        self._add_vector([limb.end], [limb.middle], lower, 2.0)
-        sign = 1 if limb.tip in self._character.roles["foot"] else -1
-        self.goals.append(
-            ik.direction(limb.middle.body, limb.fold_axis, self._fold_axis(bones, sign), 0.5)
-        )
+    def _add_arm(self, key: str, limb: Limb, bones: Bones) -> None:
+        ways = *self._directions(bones), self._fold_axis(bones, -1)
+        self.upper_goals += limb_goals(limb, *ways)
+        chain = self._take.quat[:, [self._chest, bones.base, bones.middle]]
+        speed = top_speed(chain, self._take.fps)
+        self.arms.append(Arm(key, *ways, speed))
+        self._name_bones(limb, bones)
 
-    def _directions(self, bones: Bones) -> tuple[Tensor, ...]:
-        joints = self.pos[:, [bones.base, bones.middle, bones.end]]
-        return normalize(joints.diff(dim=1), dim=-1).unbind(1)
+    def _add_leg(self, key: str, limb: Limb, bones: Bones) -> None:
+        """Match a leg's bones if it is built like the take's, and else only how its knee faces."""
+        own_axis = rotations.rotate(self._standing[1][limb.middle.body], limb.fold_axis)
+        own_sign, whole = 1 if own_axis[1] > 0 else -1, self._legs[key][0]
+        axis = own_sign * self._knee_axis(bones)
+        if own_sign != self._knee_sign(bones) or (bones.hock is not None and whole is limb):
+            self.goals.append(ik.direction(limb.middle.body, limb.fold_axis, axis, TWIST_WEIGHT))
+            return
+        self.goals += limb_goals(limb, *self._directions(bones), axis)
+        self._name_bones(limb, bones)
+        if bones.hock is not None:
+            way = normalize(self.pos[:, bones.end] - self.pos[:, bones.hock], dim=-1)
+            self._add_vector([whole.end], [limb.end], way, BONE_WEIGHT)
+            self._name_bone(limb.end.body, (limb.end, whole.end), (bones.hock, bones.end))
+
+    def _name_bones(self, limb: Limb, bones: Bones) -> None:
+        upper, joints = self._character.body_parent[limb.middle.body], bones.upper_bones
+        self._name_bone(upper, (limb.base, limb.middle), joints[:2])
+        self._name_bone(limb.middle.body, (limb.middle, limb.end), joints[1:])
+
+    def _name_bone(
+        self, body: int, points: tuple[ik.Point, ik.Point], joints: tuple[int, int]
+    ) -> None:
+        self.joints[body] = joints[0]
+        self.bones.append(Bone(body, points, joints))
+
+    def _directions(self, bones: Bones) -> tuple[Tensor, Tensor]:
+        ways = normalize(self.pos[:, list(bones.upper_bones)].diff(dim=1), dim=-1)
+        return ways[:, 0], ways[:, 1]
+
+    def _knee_sign(self, bones: Bones) -> int:
+        """Return 1 for a knee that points forward, as ours do, and -1 for one that points back."""
+        left = side_line(self.pos, self._anatomy, "foot")
+        return -1 if bend_about(self.pos, bones.upper_bones, left) < -_STRAIGHT else 1
+
+    def _knee_axis(self, bones: Bones) -> Tensor:
+        """Return a knee's hinge axis, pointing to the left."""
+        sign = self._knee_sign(bones)
+        return sign * self._fold_axis(bones, sign)
 
     def _fold_axis(self, bones: Bones, sign: int) -> Tensor:
         """Return a knee's or elbow's hinge axis, which shows even a straight limb's twist."""
@@ -231,7 +310,7 @@ class IkTargets:
         )
         self.goals.append(ik.Goal(terms, length * way, weight / max(length, 1e-3)))
 
-    def _add_turn(self, body: int, turn: Tensor, weight: float) -> None:
-        self.goals += ik.orientation(
-            body, rotations.multiply(turn, self._standing[1][body]), weight
-        )
+    def _turn_goals(self, body: int, joint: int, turn: Tensor, weight: float) -> list[ik.Goal]:
+        """Make the goals that a body turns from its standing pose by `turn`, as `joint` does."""
+        self.joints[body] = joint
+        return ik.orientation(body, rotations.multiply(turn, self._standing[1][body]), weight)
