@@ -99,7 +99,7 @@ def load_entry(entry: Entry, character: Character, treatment: Treatment) -> tupl
     pin = treatment.always_pin or not imported.is_finished
 
     def audit(clip: Clip) -> Audit:
-        return Audit(*find_faults(clip, character, first))
+        return Audit(*find_faults(clip, character, first, imported.fitted.correspondence))
 
     with containers.reading(entry.path):
         clip = repaired(fitted, character, treatment.ground, pin)
