@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from amp_isaac import files
-from amp_isaac.character.limbs import limbs_of
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.formats import joint_clips
 from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.formats.validation import frames_of
-from amp_isaac.mocap.take import Take, take_of_limbs
+from amp_isaac.mocap.take import Take, motion_for
 from amp_isaac.motion.clip import Clip
 
 NAME, SUFFIXES = "amp_isaac", (".npz",)
@@ -26,7 +25,7 @@ VERSION = 1
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take | Clip:
     """Read a clip of this character's joints.
 
-    A clip that was made for another bundled character is returned as a take, to be retargeted.
+    A clip of a bundled character of another build is returned as a take, to be retargeted.
     """
     if content["version"].item() != VERSION:
         raise ClipError(
@@ -38,7 +37,7 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
     names, owner = [str(name) for name in content["joint_names"]], character
     if str(content["character"]) in files.bundled(files.CHARACTERS, ".yaml"):
         bundled = load_character(str(content["character"]))
-        if sorted(names) == sorted(bundled.joint_names) != sorted(character.joint_names):
+        if sorted(names) == sorted(bundled.joint_names):
             owner = bundled
     pos = frames_of("root_pos", content["root_pos"], 3)
     quat = frames_of("root_quat", content["root_quat"], 4, count=len(pos))
@@ -46,7 +45,7 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
     fps, loop = content["fps"].item(), content["loop"].item()
     dofs = joint_clips.by_name(dofs, names, owner)
     clip = joint_clips.clip_of(owner, mapping, fps, loop, pos, quat, "wxyz", dofs)
-    return clip if owner is character else take_of_limbs(clip, owner, limbs_of(owner))
+    return clip if owner is character else motion_for(clip, owner, character)
 
 
 def write(path: Path, clip: Clip, character: Character) -> None:
