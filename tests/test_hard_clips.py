@@ -16,6 +16,7 @@ from amp_isaac.character.model import load_character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.audit.faults import LIMITS, find_faults
 from amp_isaac.mocap.formats.mapping import MappingFile
+from amp_isaac.mocap.formats.skeletons import DOG
 from amp_isaac.mocap.load import import_file, load_clips
 from amp_isaac.mocap.repair.steps import calibration_frames, repaired
 from amp_isaac.mocap.retarget.anatomy import find_anatomy
@@ -115,6 +116,28 @@ def test_a_full_arm_circle_has_no_jump(humanoid, loop):
     clip = repaired(fitted.clip, humanoid, ground=True, pin=True)
     assert top_speed(clip) < 8.5
     assert errors_of(replace(fitted, clip=clip), humanoid).max() < 30
+
+
+def test_a_hip_that_passes_its_gimbal_lock_does_not_jump(humanoid):
+    own, time = take_of(standing(humanoid, 61), humanoid), torch.linspace(0, 1, 61)
+    local, names = own.quat.clone(), own.skeleton.names
+    # The thigh is drawn up sideways, as in a low crawl, to beyond the horizontal.
+    local[:, names.index("left_thigh")] = rotations.multiply(turn(-Y, 5.0), turn(X, 130 * time))
+    local[:, names.index("left_shin")] = turn(Y, 100.0)
+    skeleton = replace(own.skeleton, offsets=1.2 * own.skeleton.offsets)
+    take = Take.from_local(skeleton, 30.0, False, local, {0: 1.2 * own.pos[:, 0]})
+    assert top_speed(retarget(take, "", humanoid, NO_MAPPING).clip) < 8.1
+
+
+def test_an_animal_that_rears_up_still_has_four_legs(humanoid):
+    quadruped = load_character("quadruped")
+    local = turn(Y, torch.zeros(10, len(DOG.names)))
+    local[:, 0] = turn(-Y, 60.0)
+    take = Take.from_local(DOG, 30.0, False, local, {0: 0.6 * Z})
+    pitch = rotations.to_rotation_vector(retarget(take, "", quadruped, NO_MAPPING).clip.root_quat)
+    assert_close(pitch[:, 1].rad2deg(), torch.full((10,), -60.0), atol=6, rtol=0)
+    with pytest.raises(ClipError, match="moves on four legs"):
+        retarget(take, "", humanoid, NO_MAPPING)
 
 
 def swap_names(path, parts):
@@ -345,6 +368,16 @@ def test_a_body_that_is_dragged_keeps_its_travel_and_is_reported(humanoid):
     figures, places = find_faults(fixed, humanoid, first_frame=10)
     assert figures["sliding_s"] == pytest.approx(0.7, abs=0.1)
     assert places["sliding_s"] == "frames 40-60"
+
+
+@pytest.mark.parametrize(("frames", "fps"), [(2, 1.0), (2, 10_000.0), (3, 2.0), (600, 1000.0)])
+def test_the_shortest_slowest_and_fastest_clips_go_through(humanoid, frames, fps):
+    shoulder = turn(-X, torch.linspace(0, 70, frames))
+    fitted = retarget(with_arm(humanoid, shoulder, 70.0, 1.2, fps), "", humanoid, NO_MAPPING)
+    clip = repaired(fitted.clip, humanoid, ground=True, pin=True)
+    figures, _ = find_faults(clip, humanoid, 0, fitted.correspondence)
+    assert len(clip.root_pos) == frames
+    assert all(map(math.isfinite, figures.values()))
 
 
 def climbing(walk, height, down=False):

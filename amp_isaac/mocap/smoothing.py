@@ -22,9 +22,11 @@ def resampled(values: Tensor, known: Tensor, wanted: Tensor) -> Tensor:
 def spread_jumps(angles: np.ndarray, step: float | np.ndarray) -> np.ndarray:
     """Turn jumps in `angles` [frames, joints] into ramps of at most `step` a frame.
 
-    `step` is one number, or one for each pair of frames. Slower motion is left as it is.
+    `step` is one number, or [frames - 1, 1 or joints]. Slower motion is left as it is.
     """
-    slope = np.append(0, np.broadcast_to(step, len(angles) - 1)).cumsum()[:, None]
+    slope = np.zeros(angles.shape)
+    slope[1:] = step
+    slope = slope.cumsum(0)
 
     def floor_of(values: np.ndarray) -> np.ndarray:
         forward = np.minimum.accumulate(values - slope) + slope

@@ -28,9 +28,8 @@ _TORQUE_COST = 0.1
 
 
 @functools.lru_cache(CHARACTERS_KEPT)
-def _model_of(character: Character) -> tuple[mujoco.MjModel, mujoco.MjData]:
-    model = compile_model(character.source)
-    return model, mujoco.MjData(model)
+def _model_of(character: Character) -> mujoco.MjModel:
+    return compile_model(character.source)
 
 
 def torque_ratios(clip: Clip, character: Character) -> Tensor:
@@ -56,7 +55,8 @@ def torque_ratios(clip: Clip, character: Character) -> Tensor:
     poses = clip_poses(Pose(now.root_pos, now.root_quat, now.joint_pos), character)
     bottoms = ball_bottoms(character, *poses).double().numpy()
 
-    (model, data), limit = _model_of(character), character.torque_limit.numpy()
+    model = _model_of(character)
+    data, limit = mujoco.MjData(model), character.torque_limit.numpy()
     bodies = (character.ball_body + 1).tolist()  # as MuJoCo counts them
     scale = np.concatenate(
         [np.full(6, 1 / (GRAVITY * model.body_mass.sum())), _TORQUE_COST / limit]

@@ -93,8 +93,8 @@ def elbow_angles(arm: Arm, character: Character) -> Tensor:
     return angles.clamp(*character.joint_range[limb.fold])
 
 
-def shoulder_joints(character: Character, limb: Limb) -> list[int]:
-    """List the hinges that turn an arm's upper bone, and no other limb."""
+def base_joints(character: Character, limb: Limb) -> list[int]:
+    """List the hinges of a shoulder or a hip: those that turn its upper bone, and no other limb."""
     others = [other.tip for other in limbs_of(character).values() if other.tip != limb.tip]
     shared = {body for tip in others for body in character.path_to(tip)}
     own = [body for body in character.path_to(limb.middle.body) if body not in shared]
@@ -109,7 +109,7 @@ def rerouted(
     poses, joint_pos = clip_poses(clamped, character), pose.joint_pos.clone()
     for arm in arms:
         limb = limbs_of(character)[arm.key]
-        joints = shoulder_joints(character, limb)
+        joints = base_joints(character, limb)
         if not joints:
             continue
         points = torch.stack([p.at(*poses) for p in (limb.base, limb.middle, limb.end)], 1)
@@ -125,12 +125,15 @@ def rerouted(
 def _refined(pose: ik.Pose, route: Tensor, arm: Arm, character: Character, fps: float) -> Tensor:
     """Return the angles [frames, hinges] of a shoulder that best meet its goals near a route."""
     limb = limbs_of(character)[arm.key]
-    joints, angles = shoulder_joints(character, limb), pose.joint_pos.clone()
+    joints, angles = base_joints(character, limb), pose.joint_pos.clone()
     angles[:, joints] = route
     bounds = angles - _CELL, angles + _CELL
     goals = limb_goals(limb, arm.upper, arm.lower, arm.fold_axis)
     held = set(range(len(character.joint_names))) - set(joints)
-    solver, steps = ik.Solver(character, goals, held, holds_root=True), arm.top_speed.numpy() / fps
+    solver, steps = (
+        ik.Solver(character, goals, held, holds_root=True),
+        arm.top_speed[:, None].numpy() / fps,
+    )
     for iterations in (6, 3):
         solved = solver.solve(
             pose._replace(joint_pos=angles), angles, 0.1, iterations, None, bounds
@@ -143,7 +146,7 @@ def _refined(pose: ik.Pose, route: Tensor, arm: Arm, character: Character, fps: 
 @functools.lru_cache(2 * ik.CHARACTERS_KEPT)
 def _grid(character: Character, key: str) -> _Grid:
     limb = limbs_of(character)[key]
-    joints = shoulder_joints(character, limb)
+    joints = base_joints(character, limb)
     ranges = character.joint_range[joints].nan_to_num(neginf=-math.pi, posinf=math.pi).tolist()
     angles = [np.linspace(low, high, math.ceil((high - low) / _CELL) + 1) for low, high in ranges]
     cells = np.stack(np.meshgrid(*angles, indexing="ij"), -1).reshape(-1, len(joints))

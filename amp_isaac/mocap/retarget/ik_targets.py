@@ -20,7 +20,7 @@ from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.retarget.anatomy import Anatomy, Bones, rest_up
-from amp_isaac.mocap.retarget.arms import BONE_WEIGHT, TWIST_WEIGHT, Arm, limb_goals
+from amp_isaac.mocap.retarget.arms import BONE_WEIGHT, TWIST_WEIGHT, Arm, base_joints, limb_goals
 from amp_isaac.mocap.retarget.correspondence import Bone
 from amp_isaac.mocap.retarget.hinges import top_speed
 from amp_isaac.mocap.retarget.sides import bend_about, side_line
@@ -30,6 +30,8 @@ from amp_isaac.mocap.take import Take
 
 _X, _Y, _Z = torch.eye(3)
 _STRAIGHT = 0.1  # the sine of a bend too slight to show a hinge's axis
+# Leg lengths by which some toes of an animal may stand higher than others. Any higher are lifted.
+_TOE_CLEARANCE = 0.25
 _LONG_FOOT = 0.3  # of the lower bone: a tip that is further from the ankle makes a third bone
 
 
@@ -41,6 +43,7 @@ class IkTargets:
         upper_goals: Those of the head and the arms, which must not drag the trunk along.
         upper_joints: The joints that those alone move.
         arms: The same goals of each arm, as directions.
+        top_speeds: The rad/s [frames - 1] past which a hinge of a hip jumps, by joint.
         joints: The take's joint that drives each body.
         bones: The bones whose directions are matched.
         root_pos: The root's position for the solver to start from: [frames, 3].
@@ -82,6 +85,7 @@ class IkTargets:
         self.upper_goals: list[ik.Goal] = []
         self.upper_joints: set[int] = set()
         self.arms: list[Arm] = []
+        self.top_speeds: dict[int, Tensor] = {}
         self.joints = {0: anatomy.pelvis}
         self.bones: list[Bone] = []
         self.root_pos, self.root_quat = self._add_trunk()
@@ -103,12 +107,22 @@ class IkTargets:
     def _source_is_quadruped(self) -> bool:
         """Whether the take moves on four legs.
 
-        Its trunk is then level and, unlike a crawling person's, its knees are off the ground.
+        It does if its rest pose stands on all four, whatever it does in this take. Otherwise its
+        trunk must be level and, unlike a crawling person's, its knees must be off the ground.
         """
         limbs, pos = self._anatomy.limbs, self._take.pos
         if "left_hand" not in limbs:
             return False
-        leg = limbs["left_foot"]
+        leg, arm, rest = limbs["left_foot"], limbs["left_hand"], self._take.skeleton.rest()
+        up = rest_up(self._take, self._anatomy)
+        if up is not None:
+            hind, front, back = (
+                rest[a] - rest[b]
+                for a, b in ((leg.top, leg.end), (arm.top, arm.end), (arm.top, leg.top))
+            )
+            is_level = abs(normalize(back, dim=0) @ up) < 0.5
+            if is_level and front @ up > max(0.8 * front.norm(), 0.6 * hind @ up):
+                return True
         trunk = normalize(pos[:, limbs["left_hand"].top] - pos[:, leg.top], dim=-1)
         hip, knee, foot = pos[:, [leg.top, leg.hock or leg.middle, leg.end], 2].unbind(1)
         level, raised = trunk[:, 2].abs() < 0.5, knee - foot.min() > 0.15 * (hip - foot.min())
@@ -209,8 +223,9 @@ class IkTargets:
         # Without the sway of each stride, which would drag a planted foot.
         shift = smoothed(rotations.rotate(self.root_quat, gap), 0.15 * self._take.fps)
         target = self._tips[key] + shift * (_X + _Y) + self.lift
-        if self._is_quadruped:  # its toes are not all as far above the ground
-            target = target - (self._tips[key][:, 2].quantile(0.05) - self.floor) * _Z
+        clearance = self._tips[key][:, 2].quantile(0.05) - self.floor
+        if self._is_quadruped and clearance < _TOE_CLEARANCE * self._length:
+            target = target - clearance * _Z
         self.goals.append(ik.position(limb.end, target, 8 / self._length))
         if limb.has_ankle and not self._is_quadruped:
             self.goals += self._turn_goals(limb.tip, bones.end, self._foot_turn(bones), 0.7)
@@ -253,6 +268,9 @@ class IkTargets:
 
     def _add_leg(self, key: str, limb: Limb, bones: Bones) -> None:
         """Match a leg's bones if it is built like the take's, and else only how its knee faces."""
+        chain = self._take.quat[:, [self._anatomy.pelvis, bones.base, bones.middle]]
+        speed = top_speed(chain, self._take.fps)
+        self.top_speeds.update(dict.fromkeys(base_joints(self._character, limb), speed))
         own_axis = rotations.rotate(self._standing[1][limb.middle.body], limb.fold_axis)
         own_sign, whole = 1 if own_axis[1] > 0 else -1, self._legs[key][0]
         axis = own_sign * self._knee_axis(bones)

@@ -77,6 +77,7 @@ def _fit(
     )
     upper = targets.upper_joints
     pose = _solve(character, targets.goals, start, take.fps, held=upper)
+    pose = _slowed(pose, targets, character, take.fps)
     if upper:
         held = set(range(len(character.joint_names))) - upper
         for arm in targets.arms:
@@ -96,6 +97,19 @@ def _fit(
     floor = min(targets.floor, float(targets.pos[..., 2].amin(-1).median()))
     match = Correspondence(take, turn, targets.scale, targets.lift, targets.joints, targets.bones)
     return pose, match, targets.pos - torch.tensor([0, 0, floor])
+
+
+def _slowed(pose: ik.Pose, targets: IkTargets, character: Character, fps: float) -> ik.Pose:
+    """Spread out the jumps of a hip near its gimbal lock, and let the other joints make up."""
+    if not targets.top_speeds:
+        return pose
+    hips, speeds = list(targets.top_speeds), torch.stack(list(targets.top_speeds.values()), 1)
+    if (pose.joint_pos[:, hips].diff(dim=0).abs() * fps <= speeds).all():
+        return pose
+    even = spread_jumps(pose.joint_pos[:, hips].numpy(), speeds.numpy() / fps)
+    pose.joint_pos[:, hips] = torch.from_numpy(even).float()
+    solver = ik.Solver(character, targets.goals, {*hips, *targets.upper_joints}, holds_root=True)
+    return solver.solve(pose, pose.joint_pos, 0.1, 3)
 
 
 def _upright(up: Tensor) -> Tensor:
