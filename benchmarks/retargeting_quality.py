@@ -87,7 +87,7 @@ def main() -> None:
             for entry in entries_of(str(path), ClipOptions()):
                 imported, loaded = load_entry(entry, character, Treatment())
                 match = imported.fitted.correspondence
-                if match is None or not match.bones:
+                if not match.bones:
                     continue
                 row = measure(loaded.clip, match, character)
                 row["is_reported"] = "off_source_deg" in loaded.audit.faults

@@ -18,6 +18,7 @@ from amp_isaac.mocap.audit.faults import LIMITS, find_faults
 from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.formats.skeletons import DOG
 from amp_isaac.mocap.load import import_file, load_clips
+from amp_isaac.mocap.options import ClipOptions
 from amp_isaac.mocap.repair.steps import calibration_frames, repaired
 from amp_isaac.mocap.retarget.anatomy import find_anatomy
 from amp_isaac.mocap.retarget.solve import retarget
@@ -116,6 +117,14 @@ def test_a_full_arm_circle_has_no_jump(humanoid, loop):
     clip = repaired(fitted.clip, humanoid, ground=True, pin=True)
     assert top_speed(clip) < 8.5
     assert errors_of(replace(fitted, clip=clip), humanoid).max() < 30
+
+
+def test_a_robots_own_angles_that_are_clamped_far_are_reported(humanoid, walk, tmp_path, said):
+    angles = walk.joint_pos.clone()
+    angles[40:50, humanoid.joint_names.index("left_elbow")] = math.radians(45)
+    path = write("gmr", tmp_path, humanoid, replace(walk, joint_pos=angles))
+    load_clips(str(path), humanoid, options=ClipOptions([20, 70]))
+    assert "off its source's pose 45 deg (left_lower_arm, frames 40-49)" in said.text
 
 
 def test_a_hip_that_passes_its_gimbal_lock_does_not_jump(humanoid):

@@ -43,7 +43,7 @@ class Retargeted:
     clip: Clip
     source: Tensor  # [frames, joints, 3]: the take at the character's size, with z up
     parents: Sequence[int]  # of the take's joints
-    correspondence: Correspondence | None = None  # None if the file holds the character's angles
+    correspondence: Correspondence
 
 
 def retarget(take: Take, name: str, character: Character, mapping: MappingFile) -> Retargeted:
@@ -59,6 +59,14 @@ def retarget(take: Take, name: str, character: Character, mapping: MappingFile) 
         match, source = own, own.scale * own.take.pos
         pose = _copy(match, character)
     return Retargeted(Clip(name, take.fps, take.loop, *pose), source, take.skeleton.parents, match)
+
+
+def as_it_is(clip: Clip, take: Take, character: Character) -> Retargeted:
+    """Describe a clip that needs no retargeting. `take` is the same motion, from `take_of`."""
+    joints = {body: body for body in range(len(character.body_names))}
+    no_turn, bones = _upright(torch.eye(3)[2]), _own_bones(character, joints)
+    match = Correspondence(take, no_turn, 1.0, torch.zeros(3), joints, bones)
+    return Retargeted(clip, take.pos, take.skeleton.parents, match)
 
 
 def _fit(
