@@ -20,7 +20,7 @@ from amp_isaac.mocap.formats.mapping import MappingFile, load_mapping
 from amp_isaac.mocap.loaded import Audit, Loaded
 from amp_isaac.mocap.options import ClipOptions, Treatment
 from amp_isaac.mocap.repair.steps import calibration_frames, repaired
-from amp_isaac.mocap.retarget.solve import Retargeted, retarget
+from amp_isaac.mocap.retarget.solve import Retargeted, as_it_is, retarget
 from amp_isaac.mocap.sets import Entry, entries_of
 from amp_isaac.mocap.take import Take, take_of, take_of_limbs
 from amp_isaac.motion.clip import Clip
@@ -132,7 +132,7 @@ def import_file(path: Path, character: Character, options: ClipOptions = _NO_OPT
         take = take_of(motion, character)
         frames = _frames_to_keep(take, name, options, mapping)
         clip = replace(motion.cut(frames), name=name)
-        fitted = Retargeted(clip, take.pos[frames], take.skeleton.parents)
+        fitted = as_it_is(clip, take.cut(frames), character)
         return Imported(fitted, weight=None, is_finished=is_finished, first_frame=frames.start)
 
 
