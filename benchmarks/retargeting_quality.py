@@ -9,6 +9,8 @@ import argparse
 import json
 import logging
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,7 @@ from amp_isaac.mocap import formats
 from amp_isaac.mocap.load import Treatment, load_entry
 from amp_isaac.mocap.options import ClipOptions
 from amp_isaac.mocap.retarget.correspondence import Correspondence
-from amp_isaac.mocap.sets import entries_of
+from amp_isaac.mocap.sets import Entry
 from amp_isaac.mocap.support import clip_poses, runs_of, speed_span
 from amp_isaac.motion.clip import Clip
 
@@ -72,39 +74,51 @@ def measure(clip: Clip, match: Correspondence, character: Character) -> dict[str
     }
 
 
+def rows_of(folder: Path, character: Character) -> Iterator[tuple[str, dict[str, Any] | None]]:
+    """Yield the name and figures of each motion in a folder, or why it is passed over and None."""
+    for path in sorted(p for p in folder.rglob("*") if p.suffix.lower() in formats.suffixes()):
+        animations: list[str | None] = [None]
+        with suppress(ClipError):  # Loading the file says the same.
+            animations = [*formats.animations(path)] or animations
+        for animation in animations:
+            entry = Entry(path, ClipOptions(animation=animation))
+            try:
+                imported, loaded = load_entry(entry, character, Treatment())
+            except ClipError as error:
+                yield str(error), None
+                continue
+            name, match = f"{path.parent.name}/{loaded.clip.name}", imported.fitted.correspondence
+            if not match.bones:
+                yield f"{name}: no bone is matched by its direction", None
+                continue
+            is_reported = "off_source_deg" in loaded.audit.faults
+            yield name, {**measure(loaded.clip, match, character), "is_reported": is_reported}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--character", default="humanoid")
     parser.add_argument("--all", action="store_true", help="list the good clips too")
-    options, rows, refused = parser.parse_args(), {}, 0
+    options, rows, passed_over = parser.parse_args(), [], 0
     logging.disable(logging.WARNING)
-    character = load_character(options.character)
-    for path in sorted(options.folder.rglob("*")):
-        if path.suffix.lower() not in formats.suffixes():
+    for name, row in rows_of(options.folder, load_character(options.character)):
+        if row is None:
+            passed_over += 1
+            print(f"Passed over {name}")
             continue
-        try:
-            for entry in entries_of(str(path), ClipOptions()):
-                imported, loaded = load_entry(entry, character, Treatment())
-                match = imported.fitted.correspondence
-                if not match.bones:
-                    continue
-                row = measure(loaded.clip, match, character)
-                row["is_reported"] = "off_source_deg" in loaded.audit.faults
-                rows[f"{path.parent.name}/{loaded.clip.name}"] = row
-                if options.all or row["jumps"] or row["longest_stray"][0]:
-                    print(f"{path.parent.name}/{loaded.clip.name}: {json.dumps(row)}")
-        except ClipError as error:
-            refused += 1
-            print(f"Passed over {str(error)[:160]}")
-    strays = [row for row in rows.values() if row["longest_stray"][0] > LONG + 1e-6]
+        rows.append(row)
+        if options.all or row["jumps"] or row["longest_stray"][0]:
+            print(f"{name}: {json.dumps(row)}")
+    strays = [row for row in rows if row["longest_stray"][0] > LONG + 1e-6]
     summary = {
         "clips": len(rows),
-        "passed_over": refused,
-        "mean_deg": round(sum(row["mean_deg"] for row in rows.values()) / max(1, len(rows)), 2),
+        "passed_over": passed_over,
+        "mean_deg": round(sum(row["mean_deg"] for row in rows) / max(1, len(rows)), 2),
+        "longest_stray_s": round(max((row["longest_stray"][0] for row in rows), default=0), 3),
         "clips_that_stray": len(strays),
         "of_those_unreported": sum(not row["is_reported"] for row in strays),
-        "clips_that_jump": sum(row["jumps"] > 0 for row in rows.values()),
+        "clips_that_jump": sum(row["jumps"] > 0 for row in rows),
     }
     print(json.dumps(summary, indent=2))
 
