@@ -1,4 +1,4 @@
-"""What a body stands on, and how fast that point moves. In a sound motion it is still."""
+"""Measurements that repair and the audit share: a clip's poses, and what it stands on."""
 
 from __future__ import annotations
 

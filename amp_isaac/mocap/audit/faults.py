@@ -138,8 +138,8 @@ def _jumps(clip: Clip) -> Tensor:
 def _frames_text(mask: Tensor, first_frame: int) -> str:
     """Name the true frames, as in "frames 3, 10-14". Of many stretches, the longest are named."""
     runs = runs_of(mask)
-    listed = sorted(sorted(runs, key=lambda run: run.start - run.stop)[:_LISTED])
-    spans = [(first_frame + run.start, first_frame + run.stop - 1) for run in listed]
+    longest = sorted(runs, key=lambda run: run.start - run.stop)[:_LISTED]
+    spans = sorted((first_frame + run.start, first_frame + run.stop - 1) for run in longest)
     text = ", ".join(f"{first}-{last}" if last > first else str(first) for first, last in spans)
-    more = f" and {len(runs) - _LISTED} more stretches" if len(runs) > _LISTED else ""
+    more = f" and {len(runs) - _LISTED} more" if len(runs) > _LISTED else ""
     return f"frame{'s' * (int(mask.sum()) > 1)} {text}{more}"

@@ -81,7 +81,9 @@ def elbow_angles(arm: Arm, character: Character) -> Tensor:
 
     limb, poses = limbs_of(character)[arm.key], pose_at_origin(character, character.standing)
     bones = torch.stack([p.at(*poses) for p in (limb.base, limb.middle, limb.end)]).diff(dim=0)
-    standing = flexion(*bones, rotations.rotate(poses[1][limb.middle.body], limb.fold_axis))
+    standing = flexion(
+        bones[0], bones[1], rotations.rotate(poses[1][limb.middle.body], limb.fold_axis)
+    )
     # A source's elbow may be no hinge. Then the shoulder twists, and the whole bend counts.
     bend = torch.atan2(
         torch.linalg.cross(arm.upper, arm.lower).norm(dim=-1), (arm.upper * arm.lower).sum(-1)
