@@ -21,7 +21,7 @@ from amp_isaac.character.model import load_character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.audit.faults import find_faults
 from amp_isaac.mocap.formats import native
-from amp_isaac.mocap.load import load_clips, mirrored
+from amp_isaac.mocap.load import import_file, load_clips, mirrored
 from amp_isaac.mocap.options import ClipOptions
 from amp_isaac.mocap.repair.steps import close_seam, put_on_ground, repaired
 from amp_isaac.motion.clip import Clip
@@ -267,7 +267,8 @@ def test_check_shows_our_own_clip_as_training_takes_it(humanoid, walk, cli, tmp_
     spoil(walk)
     native.write(tmp_path / "take.npz", walk, humanoid)
     found = json.loads(cli("motion", "check", "take.npz", "--json").out)
-    trained, _ = find_faults(*load_clips("take.npz", humanoid), humanoid)
+    source = import_file(Path("take.npz"), humanoid).fitted.correspondence
+    trained, _ = find_faults(*load_clips("take.npz", humanoid), humanoid, source=source)
     assert {key: found[f"repaired_{key}"] for key in trained} == trained
     assert found["faults"] == found["repaired_faults"] == fault
     assert "`motion import` pins them" in cli("motion", "check", "take.npz").out

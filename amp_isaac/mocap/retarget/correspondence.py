@@ -54,7 +54,7 @@ class Correspondence:
     def bone_errors(self, body_pos: Tensor, body_quat: Tensor) -> Tensor:
         """Return the angles [frames, bones] between the character's bones and the take's."""
         ours, theirs = self._directions(body_pos, body_quat)
-        return (ours * theirs).sum(-1).clamp(-1, 1).acos()
+        return 2 * ((ours - theirs).norm(dim=-1) / 2).clamp(max=1).asin()
 
     def alignments(self, clip: Clip, character: Character) -> dict[int, Tensor]:
         """Return the rotation [4] between the rest poses, for each body in `joints`.
