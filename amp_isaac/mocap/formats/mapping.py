@@ -30,6 +30,7 @@ class MappingFile:
     quaternion: str | None = None
     columns: list[str] | None = None
     character: str | None = None
+    animation: str | None = None
 
 
 def load_mapping(name: str | None) -> MappingFile:
@@ -75,4 +76,5 @@ _RULES = {
     "quaternion": (lambda v: v in ("wxyz", "xyzw"), "wxyz or xyzw"),
     "columns": (lambda v: is_list_of(v, str), "a list of joint names"),
     "character": (lambda v: isinstance(v, str), "a character's name or file"),
+    "animation": (lambda v: isinstance(v, str), "the name of an animation"),
 }
