@@ -20,11 +20,24 @@ POLICIES = _DATA / "assets" / "policies"
 REPORT = _DATA / "assets" / "report"
 MOTIONS = _DATA / "motions"
 SCRATCH_PREFIX = ".partial-"
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def bundled(folder: Path, suffix: str) -> dict[str, Path]:
     """Return the files of one kind in a data folder, by the name that users type."""
     return {path.stem: path for path in sorted(folder.glob(f"*{suffix}"))}
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    """Refuse the placeholder that a clone without Git LFS holds in place of a large file.
+
+    The message gives the cause alone. The caller adds the path.
+    """
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise UserError(
+                "it is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository"
+            )
 
 
 def new_output(output: str | os.PathLike[str], suffixes: Collection[str], force: bool) -> Path:
