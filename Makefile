@@ -53,11 +53,11 @@ wheel: .venv/.dev
 # pybullet, which is the [mocap] extra, builds only on Linux. The tests that need it skip elsewhere.
 AND_MOCAP := ,mocap
 .venv/.dev: .venv/.base
-	$(BIN)/pip install --quiet -e ".[dev,gpu$(if $(filter Linux,$(shell uname -s)),$(AND_MOCAP))]"
+	$(BIN)/pip install --quiet -e ".[dev,formats,gpu$(if $(filter Linux,$(shell uname -s)),$(AND_MOCAP))]"
 	touch $@
 
 # On 3.8 pip backtracks for minutes, and uv does not.
 .venv38/.done: .venv/.dev
 	micromamba create --quiet --yes --prefix ./.venv38 -c conda-forge python=3.8 "pytorch=2.4.*=cpu*"
-	$(BIN)/uv pip install --quiet --python .venv38/bin/python -e . pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python .venv38/bin/python -e ".[formats]" joblib pytest pytest-xdist
 	touch $@

@@ -20,7 +20,7 @@ from torch.testing import assert_close
 
 from amp_isaac import rotations
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.formats import containers, native, readers
+from amp_isaac.mocap.formats import bvh, containers, native, readers
 from amp_isaac.mocap.load import load_clips
 
 each_format = pytest.mark.parametrize("kind", WRITERS)
@@ -64,10 +64,13 @@ def test_a_pickled_array_with_permuted_axes_reads_back(tmp_path):
 
 def test_every_reader_has_a_writer_here():
     names = {reader.__name__.split(".")[-1] for reader in readers()}
-    assert names == {*WRITERS, "amp_for_hardware"}  # which the tests of robots write
+    assert names ^ set(WRITERS) == {
+        "amp_for_hardware",  # which the tests of robots write
+        "holosoma",  # which shares BeyondMimic's reader
+    }
 
 
-@each_format
+@pytest.mark.parametrize("kind", [kind for kind in WRITERS if kind != "smpl"])  # another skeleton
 @pytest.mark.parametrize("seed", range(5))
 def test_any_clip_within_the_joint_ranges_reads_back(kind, seed, humanoid, tmp_path):
     torch.manual_seed(seed)
@@ -116,17 +119,27 @@ def test_a_non_finite_value_is_located(kind, value, humanoid, tmp_path):
         read_clip(write(kind, tmp_path, humanoid, clip), humanoid)
 
 
-@pytest.mark.parametrize("kind", ["native", "gmr", "isaac_lab"])
 @pytest.mark.parametrize("heading", [0, 1.5, 3.1])
-def test_a_root_quaternion_in_the_wrong_order_is_caught(kind, heading, humanoid, tmp_path):
+def test_a_root_quaternion_in_the_wrong_order_is_caught(heading, humanoid, tmp_path):
     clip = turned(read_clip("walk", humanoid), heading)
-    stated, wrong = ("wxyz", [3, 0, 1, 2]) if kind == "gmr" else ("xyzw", [1, 2, 3, 0])
-    path = write(kind, tmp_path, humanoid, replace(clip, root_quat=clip.root_quat[:, wrong]))
-    with pytest.raises(ClipError, match=f"look like {stated}"):
+    wrong = replace(clip, root_quat=clip.root_quat[:, [1, 2, 3, 0]])
+    path = write("native", tmp_path, humanoid, wrong)
+    with pytest.raises(ClipError, match="look like xyzw"):
         read_clip(path, humanoid)
-    (tmp_path / "map.yaml").write_text(f"quaternion: {stated}")
-    if kind != "isaac_lab":  # whose writer works out the other rotations from the root's
-        assert_same_motion(read_clip(path, humanoid, mapping="map.yaml"), clip)
+    (tmp_path / "map.yaml").write_text("quaternion: xyzw")
+    assert_same_motion(read_clip(path, humanoid, mapping="map.yaml"), clip)
+
+
+@pytest.mark.parametrize("kind", ["gmr", "asap", "isaac_lab"])
+@pytest.mark.parametrize("heading", [0, 1.5, 3.1])
+def test_formats_that_come_in_either_order_are_read_in_both(kind, heading, humanoid, tmp_path):
+    clip = turned(read_clip("walk", humanoid), heading)
+    if kind == "isaac_lab":
+        path = write(kind, tmp_path, humanoid, clip)
+        rewrite(path, body_rotations=lambda quats: np.roll(quats, -1, -1))
+    else:
+        path = write(kind, tmp_path, humanoid, replace(clip, root_quat=clip.root_quat.roll(1, -1)))
+    assert_same_motion(read_clip(path, humanoid), clip)
 
 
 @pytest.mark.parametrize("is_local", [True, False])
@@ -205,7 +218,8 @@ def test_a_table_as_people_save_it(saved_as, humanoid, tmp_path):
     (tmp_path / "take.CSV").write_bytes(
         TABLES[saved_as](csv_rows(clip), humanoid.joint_names).encode()
     )
-    assert_same_motion(read_clip("take.CSV", humanoid), clip)
+    (tmp_path / "map.yaml").write_text("{}" if saved_as in ("times", "milliseconds") else "fps: 30")
+    assert_same_motion(read_clip("take.CSV", humanoid, mapping="map.yaml"), clip)
 
 
 def test_a_table_of_euler_degrees_needs_its_frame_rate(humanoid, tmp_path):
@@ -238,8 +252,9 @@ def test_a_table_of_euler_degrees_needs_its_frame_rate(humanoid, tmp_path):
 )
 def test_a_faulty_table_is_explained(humanoid, tmp_path, change, message):
     (tmp_path / "take.csv").write_text(change(csv_rows(sway_clip(humanoid))))
+    (tmp_path / "map.yaml").write_text("fps: 30")
     with pytest.raises(ClipError, match=message):
-        read_clip("take.csv", humanoid)
+        read_clip("take.csv", humanoid, mapping="map.yaml")
 
 
 @pytest.mark.parametrize(
@@ -262,7 +277,7 @@ def test_bvh_as_people_save_it(humanoid, tmp_path, change):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("Frames: 61", "Frames: 60", "says 60, and 61 follow"),
+        ("Frames: 61", "Frames: 59", "says 59, and 61 follow"),
         ("Time: 0.03333333", "Time: 0", "not a positive number"),
         ("Time: 0.03333333", "Time: 0,033", "decimal point"),
         ("Zposition", "Wposition", "pelvis has unknown channels"),
@@ -277,6 +292,22 @@ def test_a_faulty_bvh_is_explained(humanoid, tmp_path, old, new, message):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(ClipError, match=message):
         read_clip(path, humanoid)
+
+
+@pytest.mark.parametrize("stated", [60, 62])
+def test_a_bvh_header_may_miscount_by_one(humanoid, tmp_path, stated):
+    path = write("bvh", tmp_path, humanoid, sway_clip(humanoid))
+    path.write_text(path.read_text().replace("Frames: 61", f"Frames: {stated}"))
+    assert_same_motion(read_clip(path, humanoid), sway_clip(humanoid))
+
+
+def test_a_parsed_bvh_holds_all_of_its_file(humanoid, tmp_path):
+    path = write("bvh", tmp_path, humanoid, sway_clip(humanoid))
+    parsed, (hierarchy, motion) = bvh.load(path), path.read_text().split("MOTION")
+    assert (parsed.hierarchy, parsed.frame_time) == (hierarchy, 0.03333333)
+    assert parsed.channels[1] == ["yrotation", "xrotation", "zrotation"]
+    assert np.allclose(parsed.rows, np.loadtxt(motion.splitlines()[3:]))
+    assert np.array_equal(parsed.take().pos[:, 0], parsed.rows[:, :3])
 
 
 def test_a_file_past_a_limit_is_refused_unread(humanoid, tmp_path, monkeypatch):

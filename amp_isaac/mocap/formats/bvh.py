@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,13 @@ from amp_isaac import files, rotations
 from amp_isaac.character.kinematics import pose_at_origin
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.formats import validation
+from amp_isaac.mocap.formats import containers, validation
 from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.take import Skeleton, Take, take_of
-from amp_isaac.motion.clip import Clip, check_timing
+from amp_isaac.motion.clip import Clip
 
-NAME, SUFFIXES, KEYS = "BVH", (".bvh",), ("text",)
+NAME, SUFFIXES, KEYS = "BVH", (".bvh",), ("file",)
+_log = logging.getLogger(__name__)
 MAX_DEPTH = 200
 END_SITE = " end"  # after its joint's name
 _HIERARCHY = re.compile(r"^[ \t]*ROOT\b|\bHIERARCHY\s+(?=ROOT\b)", re.IGNORECASE | re.MULTILINE)
@@ -31,35 +33,82 @@ _CHANNELS = [f"{axis}{kind}" for kind in ("position", "rotation") for axis in "x
 _FILE_AXES = [1, 2, 0]  # of a file that we write: left, up and forward, in centimetres
 
 
+@dataclass(frozen=True)
+class BvhFile:
+    """A parsed BVH file, with every number as it is written there.
+
+    No unit or axis is converted: retargeting works those out, from the `take`.
+    """
+
+    hierarchy: str  # the text from HIERARCHY up to MOTION
+    skeleton: Skeleton  # an end site is a joint, named after its parent and `END_SITE`
+    channels: list[list[str]]  # of each joint, in lower case. Together they name the columns.
+    rows: np.ndarray  # [frames, channels], with angles in degrees
+    frame_time: float  # seconds
+
+    def take(self) -> Take:
+        """Work out the joints' world poses, in the file's own unit and axes."""
+        count, columns = len(self.rows), iter(self.rows.T)
+        turns: list[list[tuple[int, np.ndarray]]] = [[] for _ in self.channels]
+        moves: dict[int, torch.Tensor] = {}
+        for joint, own in enumerate(self.channels):
+            for channel, column in zip(own, columns):
+                axis = "xyz".index(channel[0])
+                if channel.endswith("rotation"):
+                    turns[joint].append((axis, column))
+                # Some exporters leave a bone's position at zero.
+                elif channel.endswith("position") and (not joint or column.any()):
+                    if joint not in moves:
+                        moves[joint] = self.skeleton.offsets[joint].repeat(count, 1)
+                    moves[joint][:, axis] = torch.from_numpy(column)
+        take = Take.from_local(
+            self.skeleton, 1 / self.frame_time, False, _local(turns, count), moves
+        )
+        return replace(take, is_z_up=False)
+
+
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take:
     """Read a BVH file as a take, in the file's own unit and axes."""
-    text = content["text"]
+    return _parse(content["file"], mapping.fps).take()
+
+
+def load(path: Path) -> BvhFile:
+    """Parse the BVH file at `path`. A `ClipError` names the file."""
+    with containers.reading(path):
+        containers.check_file(path)
+        return _parse(path, None)
+
+
+def _parse(path: Path, fps: float | None) -> BvhFile:
+    """Parse a file. `fps`, if given, replaces its frame time."""
+    text = path.read_text("utf-8-sig")
     start, motion = _HIERARCHY.search(text), _MOTION.search(text)
     if start is None or motion is None:
         lacks = "ROOT" if start is None else "MOTION, with Frames and Frame Time"
         raise ClipError(f"the file is truncated or not BVH: it has no {lacks}")
-    words = (m.group() for m in re.finditer(r"[{}]|[^\s{}]+", text[start.start() : motion.start()]))
-    skeleton, channels = _hierarchy(words)
-    count, period = int(_number(motion[1])), _number(motion[2])
+    hierarchy = text[start.start() : motion.start()]
+    skeleton, channels = _hierarchy(m.group() for m in re.finditer(r"[{}]|[^\s{}]+", hierarchy))
+    count, period = int(_number(motion[1])), 1 / fps if fps else _number(motion[2])
     if not period > 0:
         raise ClipError(f"its Frame Time is {motion[2]}, not a positive number of seconds")
-    check_timing(count, mapping.fps or 1 / period)
-    values = torch.from_numpy(_frames(text[motion.end() :], count, sum(map(len, channels))))
+    validation.check_take_size(count, 1 / period, len(channels))
+    rows = _frames(text[motion.end() :], count, sum(map(len, channels)))
+    return BvhFile(hierarchy, skeleton, channels, rows, period)
 
-    local, columns = rotations.from_yaw(torch.zeros(count, len(channels))), iter(values.T)
-    moves: dict[int, torch.Tensor] = {}
-    for joint, own in enumerate(channels):
-        for channel, column in zip(own, columns):
-            axis = "xyz".index(channel[0])
-            if channel.endswith("rotation"):
-                turn = rotations.from_rotation_vector(
-                    column.deg2rad()[:, None] * torch.eye(3)[axis]
-                )
-                local[:, joint] = rotations.multiply(local[:, joint], turn)
-            # Some exporters leave a bone's position at zero.
-            elif channel.endswith("position") and (column.any() or not joint):
-                moves.setdefault(joint, skeleton.offsets[joint].repeat(count, 1))[:, axis] = column
-    return replace(Take.from_local(skeleton, 1 / period, False, local, moves), is_z_up=False)
+
+def _local(turns: list[list[tuple[int, np.ndarray]]], count: int) -> torch.Tensor:
+    """Compose each joint's turns, an axis and degrees [count], into [count, joints, 4]."""
+    local = np.zeros((4, len(turns), count), np.float32)
+    local[0] = 1
+    for joint, own in enumerate(turns):
+        quat = local[:, joint]
+        for axis, degrees in own:
+            # A turn about one axis mixes w with that component, and the other two with each other.
+            half = np.radians(degrees) / 2
+            cos, sin = np.cos(half), np.sin(half)
+            for a, b in ((0, axis + 1), ((axis + 2) % 3 + 1, (axis + 1) % 3 + 1)):
+                quat[a], quat[b] = cos * quat[a] - sin * quat[b], cos * quat[b] + sin * quat[a]
+    return torch.from_numpy(local.T.copy())
 
 
 def _hierarchy(words: Iterator[str]) -> tuple[Skeleton, list[list[str]]]:
@@ -112,7 +161,7 @@ def _number(word: str) -> float:
 def _frames(text: str, count: int, width: int) -> np.ndarray:
     """Parse the MOTION section into an array [count, width]."""
     lines = [line for line in text.strip("\x1a \n").split("\n") if line.strip()]
-    if len(lines) != count:
+    if abs(len(lines) - count) > 1:  # exporters differ on whether the first frame counts
         cause = "the file is truncated" if len(lines) < count else "its header is wrong"
         raise ClipError(f"{cause}: `Frames:` says {count}, and {len(lines)} follow")
     try:
@@ -127,6 +176,8 @@ def _frames(text: str, count: int, width: int) -> np.ndarray:
                     f"values for {width} channels"
                 ) from error
         raise
+    if len(lines) != count:
+        _log.info("Its header says %d frames, and the %d that follow are read.", count, len(lines))
     return validation.frames_of("MOTION", values, width, dtype=np.float32)
 
 

@@ -1,4 +1,4 @@
-"""GMR's retargeted robot clips: a pickled dict, z up, quaternions xyzw, no joint names."""
+"""GMR's retargeted robot clips: a pickled dict, z up, no joint names, quaternions mostly xyzw."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ NAME, SUFFIXES, KEYS = "GMR", (".pkl",), ("fps", "root_pos", "root_rot", "dof_po
 
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Clip:
-    """Read a clip whose joints are in the model's order, or in that of the mapping file."""
-    dofs = joint_clips.in_order(validation.table_of(content["dof_pos"]), character, mapping)
+    """Read a clip whose joints are in the mapping file's order, or in the one that fits."""
+    dofs = validation.table_of(content["dof_pos"])
     pos = validation.frames_of("root_pos", content["root_pos"], 3, count=len(dofs))
     quat = validation.frames_of("root_rot", content["root_rot"], 4, count=len(dofs))
     fps = float(content["fps"])
-    return joint_clips.clip_of(character, mapping, fps, False, pos, quat, "xyzw", dofs)
+    dofs, _ = joint_clips.ordered(dofs, character, mapping, pos, quat, fps)
+    return joint_clips.clip_of(character, mapping, fps, False, pos, quat, "xyzw", dofs, either=True)

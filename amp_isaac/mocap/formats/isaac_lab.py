@@ -1,4 +1,7 @@
-"""Isaac Lab's AMP clips: a `.npz` with named joints and bodies, z up, quaternions wxyz."""
+"""Isaac Lab's AMP clips: a `.npz` with named joints and bodies, z up.
+
+Its quaternions are wxyz, and xyzw since Isaac Lab 3.0.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.formats import joint_clips, skeletons, validation
 from amp_isaac.mocap.formats.mapping import MappingFile
-from amp_isaac.mocap.formats.root_order import require_order
+from amp_isaac.mocap.formats.root_order import chosen_order
 from amp_isaac.mocap.take import Take
 from amp_isaac.motion.clip import Clip
 
@@ -43,10 +46,13 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
     )
     pos, quat = pos[:, index], quat[:, index]
     if not is_humanoid:
-        return joint_clips.clip_of(character, mapping, fps, False, pos, quat, "wxyz", dofs)
+        return joint_clips.clip_of(
+            character, mapping, fps, False, pos, quat, "wxyz", dofs, either=True
+        )
     turns = skeletons.humanoid_turns(dofs[:, [names.index(name) for name in _HUMANOID]])
 
     def take(quats: Any) -> Take:
         return skeletons.posed(skeletons.HUMANOID, fps, False, pos, {**turns, root: quats})
 
-    return take(require_order(quat, "wxyz", mapping, lambda quats: take(quats).pos, fps))
+    order = chosen_order(quat, "wxyz", mapping, lambda quats: take(quats).pos, fps)
+    return take(validation.as_wxyz("the root's rotation", quat, order))

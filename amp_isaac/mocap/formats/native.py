@@ -50,7 +50,7 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
 
 
 def write(path: Path, clip: Clip, character: Character) -> None:
-    """Write a clip as our own `.npz`. docs/motions.md lists its keys."""
+    """Write a clip as our own `.npz`. docs/formats.md lists its keys."""
     with files.atomic_write(path) as scratch, scratch.open("wb") as file:
         np.savez_compressed(
             file,

@@ -6,13 +6,17 @@ pointers. It fills in inert stand-ins, and arrays are then built from those.
 
 from __future__ import annotations
 
+import io
+import math
 import pickle
 from collections import OrderedDict
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from amp_isaac.errors import ClipError
+
+MAX_VALUES = 1 << 27  # as many doubles as the largest file holds
 
 
 class _Dtype:
@@ -37,6 +41,22 @@ class _Array:
         self.state = state
 
 
+class _InlineArray:
+    """joblib's description of an array, whose bytes follow it in the middle of the pickle."""
+
+    stream: io.BytesIO  # set on a subclass for each file
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        dtype, shape = state["dtype"], state["shape"]
+        if np.dtype(str(dtype.code)).hasobject:  # a pickle of its own
+            self.array = _DataUnpickler(self.stream).load()
+            return
+        if state.get("numpy_array_alignment_bytes") is not None:
+            self.stream.read(self.stream.read(1)[0])
+        size = math.prod(map(int, shape)) * np.dtype(str(dtype.code)).itemsize
+        self.array = dtype.decode(self.stream.read(size)).reshape(shape, order=state["order"])
+
+
 def _from_buffer(data: bytes, dtype: _Dtype, shape: Any, order: Any, axes: Any = None) -> Any:
     """Build an array of pickle protocol 5. Newer NumPy gives `axes` for one that is transposed."""
     values = dtype.decode(data)
@@ -57,29 +77,54 @@ _ALLOWED: dict[str, Any] = {
 
 
 class _DataUnpickler(pickle.Unpickler):
+    def __init__(self, stream: io.BytesIO) -> None:
+        # A stream with no `peek` is never read ahead, so an inline array finds its own bytes next.
+        super().__init__(stream)
+        self._inline = type("InlineArray", (_InlineArray,), {"stream": stream})
+
     def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("joblib.numpy_pickle", "NumpyArrayWrapper"):
+            return self._inline
         found = _ALLOWED.get(f"{module}.{name}".replace("numpy._core", "numpy.core"))
         if found is None:
             raise ClipError(f"its pickle would run code ({module}.{name}), so it was not loaded")
         return found
 
 
-def load_data(file: IO[bytes]) -> Any:
-    """Unpickle plain containers and NumPy arrays, and refuse anything else.
+def load_data(data: bytes) -> Any:
+    """Unpickle plain containers and NumPy arrays, also joblib's, and refuse anything else.
 
     An array of objects comes back as a list, or as its object if it has no dimensions.
     """
-    return _build(_DataUnpickler(file).load())
+    return _build(_DataUnpickler(io.BytesIO(data)).load(), {})[0]
 
 
-def _build(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _build(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_build(item) for item in value]
-    if isinstance(value, _Array):
+def _build(value: Any, built: dict[int, tuple[Any, int]]) -> tuple[Any, int]:
+    """Replace the stand-ins in `value` by arrays, and count the values that it holds.
+
+    A small pickle can repeat one part so often that no memory holds the whole. So each part is
+    built once, into `built`, and counted each time.
+    """
+    if not isinstance(value, (dict, list, tuple, _Array, _InlineArray)):
+        return value, value.size if isinstance(value, np.ndarray) else 1
+    if id(value) in built:
+        return built[id(value)]
+    result: Any
+    if isinstance(value, _InlineArray):
+        result, count = _build(value.array, built)
+    elif isinstance(value, _Array):
         _version, shape, dtype, is_fortran, data = value.state
         if isinstance(data, list):
-            return _build(data if shape else data[0])
-        return dtype.decode(data).reshape(shape, order="F" if is_fortran else "C")
-    return value
+            result, count = _build(data if shape else data[0], built)
+        else:
+            result = dtype.decode(data).reshape(shape, order="F" if is_fortran else "C")
+            count = result.size
+    else:
+        items = value.values() if isinstance(value, dict) else value
+        parts = [_build(item, built) for item in items]
+        result, count = [part for part, _ in parts], sum(size for _, size in parts)
+        result = dict(zip(value, result)) if isinstance(value, dict) else result
+    if count > MAX_VALUES:
+        raise ClipError(f"it unpacks to more than the limit of {MAX_VALUES:,} values")
+    built[id(value)] = result, count
+    return result, count

@@ -34,6 +34,7 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
     quats = validation.frames_of(
         "rotation", content["rotation"]["arr"], len(names), 4, count=len(root_pos)
     )
+    validation.check_take_size(len(quats), float(content["fps"]), len(names))
     if content["is_local"]:
         local = torch.tensor(validation.joint_quaternions(quats, "xyzw", mapping))
     else:

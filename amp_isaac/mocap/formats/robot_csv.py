@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import csv
 import logging
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -14,159 +13,164 @@ from scipy.spatial.transform import Rotation
 from amp_isaac.character.kinematics import standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
-from amp_isaac.mocap.formats import joint_clips, validation
+from amp_isaac.mocap.formats import clocks, frame_rate, joint_clips, joint_order, validation
 from amp_isaac.mocap.formats.mapping import MappingFile
-from amp_isaac.mocap.formats.root_order import likeliest_order
-from amp_isaac.motion.clip import Clip
+from amp_isaac.mocap.formats.root_order import chosen_order
+from amp_isaac.mocap.formats.tables import Table
+from amp_isaac.motion.clip import Clip, check_timing
 
-NAME, SUFFIXES, KEYS = "a robot's table", (".csv",), ("text",)
+NAME, SUFFIXES, KEYS = "a robot's table", (".csv",), ("file",)
 _log = logging.getLogger(__name__)
-_DEFAULT_FPS = 30.0
-_MAX_TITLE_LINES = 20
+_LAFAN1_FPS = 30.0
+_LAFAN1_WIDTHS = (26, 34, 36)  # of Unitree's H1, H1-2 and G1
+_SAMPLE_ROWS = 1000  # from which the layout is worked out, before the rest is parsed
+_LENGTHS = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+
+
+class _Poses(NamedTuple):
+    """A table's columns in metres and radians, with the joints in the character's order."""
+
+    pos: np.ndarray
+    quat: np.ndarray
+    order: str | None  # of the quaternions, if the file shows it
+    dofs: np.ndarray
+    joint_order: str  # in which the file has them, if it does not name them
+    is_euler: bool
+    is_si: bool  # whether the file has metres and radians
 
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Clip:
-    """Read a table as a clip, working out its frame rate, units and kind of root rotation."""
-    header, table = _parse(content["text"])
+    """Read a table as a clip, working out its frame rate, units and orders."""
+    table = Table(content["file"])
+    (count, last), rows = table.last_row(), table.rows(_SAMPLE_ROWS)
+    if count < 2:
+        raise ClipError("the file is truncated or not a clip: it has one row, and a clip needs 2")
+    counters = clocks.counter_columns(table.names, rows, len(character.joint_names))
+    kept = [column for column in range(table.width) if column not in counters]
+    clock = None if mapping.fps else clocks.find_clock(counters, table.names, table.units, rows)
     fps = mapping.fps
-    while _is_counter(header, table):
-        fps = fps or _frame_rate(table[:, 0], is_time=bool(header) and header[0][:1] in ("t", "s"))
-        header, table = header[1:], table[:, 1:]
-    is_euler = not _is_unit_quaternion(table[:, 3:7])
-    pos, turn, dofs = np.split(table, [3, 6 if is_euler else 7], 1)
-    if is_euler:
-        turn = turn[:, _euler_columns(header)]
-    dofs = _joints(dofs, header[-dofs.shape[1] :], character, mapping)
-    in_degrees = np.quantile(np.abs(dofs), 0.99) > 1.5 * np.pi
-    if in_degrees:
-        _log.info("Its angles are read as degrees.")
-        dofs = np.radians(dofs)
-    pos = pos if mapping.scale else pos * _metres_per_unit(pos, character)
+    if clock:
+        seconds = float(clock.seconds(last, rows[0]))
+        if not seconds > 0:
+            raise ClipError(f"its time does not rise. {clocks.SET_FPS} to ignore the times")
+        fps = (count - 1) / seconds
+    is_numbered = all((np.diff(rows[:, column]) == 1).all() for column in counters)
+    may_be_lafan1 = not table.names and is_numbered and len(kept) in _LAFAN1_WIDTHS
+    if fps or may_be_lafan1:  # any other is refused below, and its first rows will do for that
+        check_timing(count, fps or _LAFAN1_FPS)
+        rows = table.rows() if count > len(rows) else rows
 
-    order = _named_order(header)
-    if is_euler:
-        if fps is None:
-            raise ClipError("it has Euler angles and no frame rate. Set `fps` in a mapping file")
-        degrees = in_degrees or np.abs(turn).max() > 2 * np.pi
-        turn, order = Rotation.from_euler("xyz", turn, degrees=degrees).as_quat(), "xyzw"
+    poses = _poses(table, kept, rows, character, mapping, fps or _LAFAN1_FPS)
+    if clock:
+        poses = _evenly_spaced(poses, clock.seconds(rows, rows[0]))
+    points = joint_clips.points_of(character, poses.pos * (mapping.scale or 1), poses.dofs)
+    order = poses.order or chosen_order(poses.quat, "xyzw", mapping, points, fps or _LAFAN1_FPS)
+    if poses.is_euler or not poses.order:  # a header's order is still checked
         mapping = replace(mapping, quaternion=order)
-    elif not (order or mapping.quaternion):
-        points = joint_clips.points_of(character, pos * (mapping.scale or 1), dofs)
-        order = likeliest_order(turn, "xyzw", points, fps or _DEFAULT_FPS)
-        if order != "xyzw":
-            _log.info("Its quaternions are read as %s.", order)
-    order = order or "xyzw"
-    return joint_clips.clip_of(
-        character, mapping, fps or _DEFAULT_FPS, False, pos, turn, order, dofs
+    clip = joint_clips.clip_of(
+        character, mapping, fps or _LAFAN1_FPS, False, poses.pos, poses.quat, order, poses.dofs
     )
-
-
-def _is_unit_quaternion(quats: np.ndarray) -> bool:
-    return bool(np.median(np.abs(np.linalg.norm(quats, axis=1) - 1)) < 0.02)
-
-
-def _is_counter(header: list[str], table: np.ndarray) -> bool:
-    """Whether the first column holds frame numbers or times."""
-    if header:
-        return bool(
-            re.fullmatch(r"(frame|index|time|t|sec|unnamed)?([^a-z].*|stamp|s|onds)?", header[0])
+    if not fps and not (may_be_lafan1 and poses.is_si and order == "xyzw"):
+        is_usual = poses.joint_order == joint_order.MODEL_ORDER
+        also = "" if is_usual else f". Its joint order will be read as {poses.joint_order}"
+        raise ClipError(
+            "it does not state its frame rate, and is not laid out as Unitree's LAFAN1 tables are. "
+            f"{clocks.SET_FPS}, or add a time column{also}"
         )
-    rises = bool((np.diff(table[:, 0]) > 0).all())
-    return rises and _is_unit_quaternion(table[:, 4:8]) and not _is_unit_quaternion(table[:, 3:7])
+    if not fps:
+        _check_guess(clip, character, "it is laid out as Unitree's LAFAN1 tables are")
+    elif clock and clock.guess:
+        _check_guess(clip, character, f"its times look like {clock.guess}")
+    return clip
 
 
-def _euler_columns(header: list[str]) -> list[int]:
-    """Find which of the three rotation columns are the angles about x, y and z."""
-    patterns = [
-        rf"{word}|(rot|euler).*{axis}\b" for word, axis in zip(("roll", "pitch", "yaw"), "xyz")
-    ]
-    columns = [i for p in patterns for i, name in enumerate(header[3:6]) if re.search(p, name)]
-    if sorted(columns) != [0, 1, 2]:
+def _check_guess(clip: Clip, character: Character, reason: str) -> None:
+    """Say why a clip has its frame rate, or refuse it if its motion speaks against that."""
+    objection = frame_rate.objection(clip, character)
+    if objection:
+        raise ClipError(
+            f"{reason}, but at {clip.fps:.4g} frames a second {objection}. {clocks.SET_FPS}"
+        )
+    _log.info("It is read at %.4g frames a second, since %s.", clip.fps, reason)
+
+
+def _poses(
+    table: Table,
+    kept: list[int],
+    rows: np.ndarray,
+    character: Character,
+    mapping: MappingFile,
+    fps: float,
+) -> _Poses:
+    """Convert the `kept` columns of a table's `rows` to poses."""
+    values = validation.frames_of("it", rows[:, kept], len(kept))
+    names, units = [table.names[c] for c in kept if table.names], [table.units[c] for c in kept]
+    is_euler = _has_euler_angles(names, values)
+    first = 6 if is_euler else 7
+    pos, turn, dofs = np.split(values, [3, first], 1)
+    if not dofs.size:
+        raise ClipError("it has no columns of joints after the root's position and rotation")
+    in_degrees = _in_degrees(units[first:], bool(np.quantile(np.abs(dofs), 0.99) > 1.5 * np.pi))
+    if in_degrees.any():
+        _log.info("Its angles are read as degrees.")
+        dofs = np.where(in_degrees, np.radians(dofs), dofs)
+    unit = 1.0 if mapping.scale else _LENGTHS.get(units[2]) or _metres_per_unit(pos, character)
+    pos, order = pos * unit, _named_order(names)
+    if is_euler:
+        degrees = _in_degrees(units[3:6], bool(in_degrees.any() or np.abs(turn).max() > 2 * np.pi))
+        angles = np.where(degrees, np.radians(turn), turn)[:, _euler_columns(names)]
+        turn, order = Rotation.from_euler("xyz", angles).as_quat(), "xyzw"
+
+    listing = joint_order.MODEL_ORDER
+    if not mapping.columns and len({re.sub(r"\d", "", name) for name in names[first:]}) > 1:
+        dofs = joint_clips.by_name(dofs, [table.labels[c] for c in kept[first:]], character)
+    else:  # there is no header, or it only numbers the joints
+        stated = replace(mapping, quaternion=mapping.quaternion or order)
+        dofs, listing = joint_clips.ordered(dofs, character, stated, pos, turn, fps)
+    return _Poses(pos, turn, order, dofs, listing, is_euler, unit == 1 and not in_degrees.any())
+
+
+def _evenly_spaced(poses: _Poses, times: np.ndarray) -> _Poses:
+    """Resample rows whose `times` jitter or skip, keeping their number."""
+    if clocks.is_even(times):
+        return poses
+    _log.info("Its rows are unevenly spaced in time, and were resampled.")
+    flips = np.cumprod(np.where((poses.quat[1:] * poses.quat[:-1]).sum(-1) < 0, -1, 1))
+    quat, even = poses.quat * np.r_[1, flips][:, None], np.linspace(0, times[-1], len(times))
+    pos, quat, dofs = (
+        np.stack([np.interp(even, times, column) for column in values.T], -1)
+        for values in (poses.pos, quat, poses.dofs)
+    )
+    return poses._replace(pos=pos, quat=quat, dofs=dofs)
+
+
+def _in_degrees(units: list[str], otherwise: bool) -> np.ndarray:
+    """Whether each column is in degrees: by its unit, or as `otherwise` if it has none."""
+    return np.array([u.startswith(("deg", "°")) or (otherwise and u[:3] != "rad") for u in units])
+
+
+def _has_euler_angles(names: list[str], values: np.ndarray) -> bool:
+    """Whether the root's rotation is three angles that the header names, and not a quaternion."""
+    if not _named_order(names) and sorted(_euler_columns(names)) == [0, 1, 2]:
+        return not (names[6:] and re.search(r"(^|[^a-z]|q|quat|rot)w$", names[6]))
+    if not clocks.is_unit_quaternion(values[:, 3:7]):
         raise ClipError(
             "its columns 4 to 7 are not a unit quaternion. A row must hold the root's position, "
             "its rotation and then the joints"
         )
-    return columns
+    return False
 
 
-def _parse(text: str) -> tuple[list[str], np.ndarray]:
-    """Return the header's names in lower case, or none, and the numbers [frames, columns]."""
-    lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;"')]
-    lines = [
-        (n, line) for i, (n, line) in enumerate(lines) if i < _MAX_TITLE_LINES or line[0] != "#"
+def _euler_columns(names: list[str]) -> list[int]:
+    """Find which of the three rotation columns are named as angles about x, y and z."""
+    patterns = [
+        rf"{word}|(rot|euler).*{axis}\b" for word, axis in zip(("roll", "pitch", "yaw"), "xyz")
     ]
-    sample = lines[min(len(lines) // 2, _MAX_TITLE_LINES)][1] if lines else ""
-    delimiter = next((d for d in ";\t|," if d in sample), " ")
-    reader = csv.reader(
-        (line.strip(" ") for _, line in lines), delimiter=delimiter, skipinitialspace=True
-    )
-    header: list[str] = []
-    rows: list[np.ndarray] = []
-    for (number, _), cells in zip(lines, reader):
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if not rows and len(cells) > 7 and cells[1:8] in (list("0123456"), list("1234567")):
-            continue  # pandas numbers the columns
-        try:
-            row = np.array([cell.replace(",", ".") for cell in cells], dtype=float)
-        except ValueError:
-            if not rows and len(cells) > 2 and sum(map(_is_number, cells)) < len(cells) / 2:
-                header = [cell.strip().lstrip("# ").lower() for cell in cells]
-            elif rows or sum(map(_is_number, cells)) > 6:
-                column, cell = next((i, c) for i, c in enumerate(cells, 1) if not _is_number(c))
-                raise ClipError(
-                    f"line {number}, column {column}: {cell[:40]!r} is not a number"
-                ) from None
-            continue
-        if rows and len(row) != len(rows[0]):
-            raise ClipError(
-                f"the file is truncated or damaged: line {number} has {len(row)} values, and the "
-                f"lines before it have {len(rows[0])}"
-            )
-        if len(row) > 6:
-            rows.append(row)
-    if len(rows) < 2:
-        raise ClipError(
-            "the file is truncated or not a clip: it lacks two rows of 7 numbers or more"
-        )
-    if len(header) > 6 and len(header) != len(rows[0]):
-        raise ClipError(f"its header has {len(header)} names, and a row has {len(rows[0])} values")
-    return header if len(header) > 6 else [], validation.table_of(rows)
+    return [i for p in patterns for i, name in enumerate(names[3:6]) if re.search(p, name)]
 
 
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell.replace(",", "."))
-    except ValueError:
-        return False
-    return True
-
-
-def _frame_rate(times: np.ndarray, is_time: bool) -> float | None:
-    """Return the frame rate that a first column gives, or None if it holds frame numbers.
-
-    Times that step by more than 1 are milliseconds.
-    """
-    step = (times[-1] - times[0]) / (len(times) - 1)
-    if not step > 0 or np.abs(np.diff(times) - step).max() > step / 2:
-        raise ClipError("its first column does not rise evenly. Set `fps` in a mapping file")
-    if step < 1:
-        return float(1 / step)
-    return float(1000 / step) if is_time and step > 1 else None
-
-
-def _joints(
-    dofs: np.ndarray, names: list[str], character: Character, mapping: MappingFile
-) -> np.ndarray:
-    """Bind the joint columns by the header, unless there is none or it only numbers them."""
-    is_numbered = len({re.sub(r"\d", "", name) for name in names}) <= 1
-    if mapping.columns or is_numbered:
-        return joint_clips.in_order(dofs, character, mapping)
-    return joint_clips.by_name(dofs, names, character)
-
-
-def _named_order(header: list[str]) -> str | None:
-    order = "".join(name[-1:] for name in header[3:7])
+def _named_order(names: list[str]) -> str | None:
+    order = "".join(name[-1:] for name in names[3:7])
     return order if order in ("wxyz", "xyzw") else None
 
 

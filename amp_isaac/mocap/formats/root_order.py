@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import Callable
 
 import numpy as np
@@ -14,12 +15,13 @@ from amp_isaac.mocap.formats.validation import OTHER_ORDER, as_wxyz, wrong_order
 from amp_isaac.mocap.support import speed_span, support_velocity
 from amp_isaac.mocap.take import Take
 
+_log = logging.getLogger(__name__)
 # A function from the root's wxyz rotations [frames, 4] to points of the body [frames, points, 3].
 Points = Callable[[np.ndarray], Tensor]
 _CLEAR_MARGIN = 0.1  # of implausibility, by which the other order must win
 
 
-def likeliest_order(
+def _likeliest_order(
     quats: np.ndarray, usual: str, points: Points, fps: float, up: str = "z"
 ) -> str:
     """Return the `usual` order, unless the other one is clearly more plausible.
@@ -38,6 +40,16 @@ def likeliest_order(
     return OTHER_ORDER[usual] if other < min(own / 2, own - _CLEAR_MARGIN) else usual
 
 
+def chosen_order(
+    quats: np.ndarray, usual: str, mapping: MappingFile, points: Points, fps: float
+) -> str:
+    """Return the order of a format that tools write in either: the mapping's, or the likeliest."""
+    order = mapping.quaternion or _likeliest_order(quats, usual, points, fps)
+    if order != usual and not mapping.quaternion:
+        _log.info("Its quaternions are read as %s.", order)
+    return order
+
+
 def require_order(
     quats: np.ndarray, order: str, mapping: MappingFile, points: Points, fps: float, up: str = "z"
 ) -> np.ndarray:
@@ -45,7 +57,7 @@ def require_order(
 
     An order in the mapping file is taken without a check.
     """
-    if not mapping.quaternion and likeliest_order(quats, order, points, fps, up) != order:
+    if not mapping.quaternion and _likeliest_order(quats, order, points, fps, up) != order:
         raise wrong_order(order)
     return as_wxyz("the root's rotation", quats, mapping.quaternion or order)
 

@@ -1,7 +1,7 @@
 """The skeletons of formats that do not carry their own. All have z up and x forward, in metres.
 
 The humanoid's and the dog's joint orders and bone lengths are those of xbpeng/DeepMimic, and the
-A1's are Unitree's.
+A1's are Unitree's. SMPL's has that model's joints, with round lengths for an adult of 1.7 m.
 """
 
 from __future__ import annotations
@@ -78,6 +78,26 @@ A1 = _skeleton(
             (f"{end}_*_calf", f"{end}_*_thigh", (0, 0, -0.2)),
             (f"{end}_*_foot", f"{end}_*_calf", (0, 0, -0.2)),
         )
+    ],
+)
+SMPL = _skeleton(
+    [
+        ("pelvis", "", (0, 0, 0)),
+        ("spine1", "pelvis", (-0.03, 0, 0.11)),
+        ("spine2", "spine1", (0, 0, 0.135)),
+        ("spine3", "spine2", (0.025, 0, 0.055)),
+        ("neck", "spine3", (-0.04, 0, 0.215)),
+        ("head", "neck", (0.05, 0, 0.065)),
+    ],
+    [
+        ("*_hip", "pelvis", (-0.005, 0.07, -0.09)),
+        ("*_knee", "*_hip", (-0.005, 0.035, -0.38)),
+        ("*_ankle", "*_knee", (-0.045, -0.015, -0.4)),
+        ("*_foot", "*_ankle", (0.12, 0.025, -0.055)),
+        ("*_collar", "spine3", (-0.035, 0.08, 0.12)),
+        ("*_shoulder", "*_collar", (-0.01, 0.095, 0.03)),
+        ("*_elbow", "*_shoulder", (-0.025, 0.255, -0.015)),
+        ("*_wrist", "*_elbow", (0, 0.25, 0.01)),
     ],
 )
 # The humanoid's 28 values in IsaacGymEnvs, Isaac Lab and MimicKit: body, joint and count.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ from numpy.typing import ArrayLike
 
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.formats.mapping import MappingFile
+from amp_isaac.motion.clip import check_timing
 
 MAX_JOINTS = 1000
+MAX_JOINT_FRAMES = 40_000_000  # joints times frames, whose poses take about a gigabyte
+_MAX_LISTING = 2000  # characters of a message that list a file's animations
 OTHER_ORDER = {"wxyz": "xyzw", "xyzw": "wxyz"}
 
 
@@ -58,6 +62,50 @@ def choice(key: str, value: object, *valid: str) -> str:
 def check_joint_count(count: int) -> None:
     if count > MAX_JOINTS:
         raise ClipError(f"its skeleton is past the limit of {MAX_JOINTS} joints")
+
+
+def check_take_size(frames: int, fps: float, joints: int) -> None:
+    """Refuse a take that is past a limit, before its poses are worked out."""
+    check_timing(frames, fps)
+    if frames * joints > MAX_JOINT_FRAMES:
+        raise ClipError(
+            f"its {frames:,} frames of {joints} joints are past the limit of "
+            f"{MAX_JOINT_FRAMES:,} joints times frames"
+        )
+
+
+def distinct_names(names: Sequence[str | None]) -> list[str]:
+    """Name the animations of a file. One with no name, or with an earlier one's, gets its place."""
+    found: dict[str, None] = {}
+    for place, name in enumerate(names, 1):
+        found[str(name) if name and name not in found else f"{name or 'animation'} {place}"] = None
+    return list(found)
+
+
+def chosen_animation(names: Sequence[str], mapping: MappingFile) -> int:
+    """Return the index of the animation that the user names, or of the only one.
+
+    Letter case may differ, and the rig's name in `Armature|Walk` may be left out.
+    """
+    if not names:
+        raise ClipError("it holds no animation")
+    wanted = mapping.animation
+    if wanted is None and len(names) == 1:
+        return 0
+    if wanted in names:
+        return names.index(wanted)
+    near = [
+        index
+        for index, name in enumerate(names)
+        if wanted is not None and wanted.lower() in (name.lower(), name.lower().split("|")[-1])
+    ]
+    if len(near) == 1:
+        return near[0]
+    cause = f"{len(names)} animations" if wanted is None else f"no animation called {wanted!r}"
+    raise ClipError(
+        f"it holds {cause}. Choose one with --animation, or motion_animation= in training: "
+        + ", ".join(names)[:_MAX_LISTING]
+    )
 
 
 def as_wxyz(name: str, quats: np.ndarray, order: str) -> np.ndarray:
