@@ -8,6 +8,7 @@ from collections import OrderedDict
 
 import joblib
 import numpy as np
+import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
@@ -315,6 +316,7 @@ def write_fbx(path, character, clip, others=(), up_axis=1):
 
     `others` holds more clips with their names. The header states `up_axis`, and the data has y up.
     """
+    pytest.importorskip("ufbx")  # which Python 3.8 lacks
     objects, links = [], []
 
     def add(kind, name, *lines, subtype=""):

@@ -235,6 +235,8 @@ def test_the_fbx_library_cannot_take_the_process_down(
 
 
 def test_a_binary_fbx_cannot_unpack_past_the_limit(humanoid, tmp_path, monkeypatch):
+    pytest.importorskip("ufbx")
+
     def record(start, name, values, count, inner=lambda start: b""):
         head = 13 + len(name) + len(values)
         below = inner(start + head)
@@ -343,6 +345,7 @@ def test_a_well_known_format_is_named_with_its_conversion(humanoid, tmp_path, na
 
 @needs_mocap
 def test_the_fbx_and_the_bvh_of_one_take_agree(humanoid):
+    pytest.importorskip("ufbx")
     clips = (load_clips(str(MOCAP / f"{k}/cmu_01_01.{k}"), humanoid)[0] for k in ("fbx", "bvh"))
     a, b = (poses(humanoid, clip)[0] for clip in clips)
     assert (a - b).norm(dim=-1).max() < 0.02

@@ -52,7 +52,7 @@ def _ends_early(path: Path) -> bool:
 
 def _ask(path: Path, *animation: str) -> dict[str, Any]:
     """Run `fbx_process` on a file, and return its answer."""
-    rigs.require_library("ufbx", NAME)
+    rigs.require_library("ufbx", "FBX, on Python 3.11 or later,")
     if _ends_early(path):
         raise ClipError("the file is truncated or not FBX: it does not end in a closing brace")
     limit = str(containers.MAX_FILE_MB)

@@ -50,7 +50,7 @@ class Node:
 def require_library(module: str, kind: str) -> None:
     """Refuse a `kind` of file if the library that opens it is not installed."""
     if importlib.util.find_spec(module) is None:
-        raise ClipError(f"reading {kind} needs the [formats] extra: pip install pygltflib ufbx")
+        raise ClipError(f"reading {kind} needs the [formats] extra: pip install {module}")
 
 
 def take_of_scene(
