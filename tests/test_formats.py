@@ -241,6 +241,7 @@ def test_a_table_of_euler_degrees_needs_its_frame_rate(humanoid, tmp_path):
     [
         (lambda rows: table(rows[:, :-2]), "it has 26 joints, and humanoid has 28"),
         (lambda rows: table(rows).replace("0.0166667", "n/a"), "line 2, column 1: 'n/a'"),
+        (lambda rows: table(rows).replace("0.0166667", "#REF!"), "line 2, column 1: '#REF!'"),
         (lambda rows: table(rows[:, 4:]), "not a unit quaternion"),
         (lambda rows: table(rows * ([39.4] * 3 + [1] * 32)), "fits no unit"),
         (

@@ -45,6 +45,7 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
     (count, last), rows = table.last_row(), table.rows(_SAMPLE_ROWS)
     if count < 2:
         raise ClipError("the file is truncated or not a clip: it has one row, and a clip needs 2")
+    validation.frames_of("it", np.where(np.isfinite(rows), 0, rows), table.width)  # times are large
     counters = clocks.counter_columns(table.names, rows, len(character.joint_names))
     kept = [column for column in range(table.width) if column not in counters]
     clock = None if mapping.fps else clocks.find_clock(counters, table.names, table.units, rows)

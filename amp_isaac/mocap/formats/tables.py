@@ -17,6 +17,7 @@ from amp_isaac.errors import ClipError
 _MAX_TITLE_LINES = 20
 _MAX_LINE = 1 << 20  # characters
 _MIN_WIDTH = 7  # Shorter lines at the top are titles.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # and not a spreadsheet's error, such as #REF!
 _UNIT = (
     r"s|secs?|seconds?|[mnuµμ]s|msec|(?:milli|micro|nano)seconds?|"
     r"[cm]?m|rad(?:ians?)?|deg(?:rees?)?|°"
@@ -69,7 +70,7 @@ class Table:
                 if (
                     number >= start
                     and line.strip(' \t,;"\n\x1a')
-                    and not (start and line[0] == "#")
+                    and not (start and _COMMENT.match(line))
                 ):
                     yield number, line
 
@@ -104,7 +105,7 @@ class Table:
                 if cells[1:8] in (list("0123456"), list("1234567")):
                     continue  # pandas numbers the columns
                 numbers = sum(map(_is_number, cells))
-                if numbers >= _MIN_WIDTH and numbers >= len(cells) / 2 and line[0] != "#":
+                if numbers >= _MIN_WIDTH and numbers >= len(cells) / 2 and not _COMMENT.match(line):
                     return number, len(cells), above
                 above.append([cell.strip().lstrip("#% ").lower() for cell in cells])
         raise ClipError("the file is truncated or not a clip: it has no row of 7 numbers or more")
