@@ -11,13 +11,13 @@ from torch.testing import assert_close
 from amp_isaac import rotations
 from amp_isaac.aids import following
 from amp_isaac.aids.following import ClipFollowing
-from amp_isaac.aids.guide import nearest, pd_targets
+from amp_isaac.aids.guide import nearest
 from amp_isaac.character.loads import firmness, toppling_stiffness
 from amp_isaac.character.model import Character
 from amp_isaac.engines.contract.rig import at_rest
 from amp_isaac.env.reference import Reference
 from amp_isaac.learn.learners import make_learner
-from amp_isaac.motion.features import ROOT_TILT
+from amp_isaac.motion.features import ROOT_TILT, pd_targets
 from amp_isaac.schedule import Schedule
 
 FOLLOW = "train.follow_weight=[0.8,0.2]"

@@ -11,6 +11,7 @@ from torch import Tensor
 from amp_isaac.env.environment import Environment
 from amp_isaac.progress import progress
 from amp_isaac.state import Coordinates
+from amp_isaac.tasks.track import Track
 
 Policy = Callable[[Tensor], Tensor]  # observations to joint targets, on one device
 SEED = 2021
@@ -42,6 +43,7 @@ class Episodes:
     succeeded: Tensor | None
     props: Tensor
     level: Tensor | None = None  # of the terrain under the root
+    is_tracked: bool = False  # whether the policy was to keep to its clip's time and path
 
     @property
     def survived(self) -> Tensor:
@@ -109,5 +111,6 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Episodes
         coordinates=Coordinates.unpack(kept.pop("coordinates")),
         command=kept.pop("command", None),
         succeeded=kept.pop("succeeded", None),
+        is_tracked=isinstance(env.task, Track) and not env.task.phase,
         **kept,
     )

@@ -26,6 +26,7 @@ _HEADLINE = (
     "survival",
     "clip_coverage",
     "pose_error_m",
+    "joint_error_deg",
     "speed_ratio",
     "task_return",
     "success",
@@ -47,6 +48,7 @@ def measure(
         "survival": float(episodes.survived.float().mean()),
         "clip_coverage": total_coverage(coverage_by_clip(episodes, character, clips)),
         **_against_clip(level, character, clips),
+        **_against_frames(episodes, clips),
         "task_return": earned if has_goal else None,
         "success": None if reached is None else float((reached & alive).any(0).float().mean()),
         **_against_command(episodes, character),
@@ -61,7 +63,7 @@ def measure(
 
 
 def headline(metrics: Metrics) -> str:
-    shown = (name for name in _HEADLINE if metrics[name] is not None)
+    shown = (name for name in _HEADLINE if metrics.get(name) is not None)
     return ", ".join(f"{name} {metrics[name]:.3f}" for name in shown)
 
 
@@ -107,6 +109,21 @@ def _against_clip(episodes: Episodes, character: Character, clips: Sequence[Clip
         "median_pose_error_m": float(torch.tensor(errors).quantile(0.5)),
         "speed_ratio": None if speed is None or abs(clip_speed) < _IN_PLACE else speed / clip_speed,
     }
+
+
+def _against_frames(episodes: Episodes, clips: Sequence[Clip]) -> Metrics:
+    """Compare each step of a tracking policy with the clip's frame for that very moment."""
+    if not episodes.is_tracked:
+        return {"joint_error_deg": None, "path_error_m": None}
+    played, alive = episodes.coordinates, episodes.alive
+    times = episodes.start_time + torch.arange(1, len(alive) + 1)[:, None] / episodes.control_hz
+    joints, path = torch.zeros(2, *alive.shape)
+    for index in episodes.start_clip.unique().tolist():
+        own = episodes.start_clip == index
+        wanted = clips[index].sample(times[:, own])
+        joints[:, own] = (played.joint_pos[:, own] - wanted.joint_pos).abs().mean(-1).rad2deg()
+        path[:, own] = (played.root_pos[:, own] - wanted.root_pos)[..., :2].norm(dim=-1)
+    return {"joint_error_deg": _mean(joints, alive), "path_error_m": _mean(path, alive)}
 
 
 def _against_command(episodes: Episodes, character: Character) -> Metrics:

@@ -40,7 +40,7 @@ def judge(
 ) -> Verdict:
     """Judge a policy by the episodes of an evaluation, and by their metrics."""
     by_clip = coverage_by_clip(episodes, character, clips)
-    has_goal = metrics["task_return"] is not None
+    has_goal = metrics["task_return"] is not None and not episodes.is_tracked
     survival, coverage = metrics["survival"] or 0.0, metrics["clip_coverage"] or 0.0
     faults: list[tuple[str, str]] = []  # what is missing, and what to try
     if survival < _LEAST_SURVIVAL:

@@ -13,14 +13,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import yaml
 
 from amp_isaac import files
 from amp_isaac.errors import ClipError, UserError, one_line
 from amp_isaac.mocap.formats import pickles
 
 MAX_FILE_MB = 1024
-MAX_YAML_MB = 2
 _CHUNK = 1 << 22  # bytes that are unpacked at a time
 _WEB_PAGE = (b"<!doctype html", b"<html")
 # joblib's ways to compress, by a file's first bytes.
@@ -74,15 +72,6 @@ def check_file(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(256).lstrip().lower().startswith(_WEB_PAGE):
             raise ClipError("it is a web page, not the file that it shows. Download the raw file")
-
-
-def load_yaml(path: Path) -> Any:
-    if path.stat().st_size:
-        _check_size(path.stat().st_size, MAX_YAML_MB)
-    try:
-        return yaml.safe_load(path.read_bytes())
-    except yaml.YAMLError as error:
-        raise ClipError(f"it is not valid YAML: {one_line(error)}") from error
 
 
 def _check_size(size: int, limit_mb: int) -> None:
