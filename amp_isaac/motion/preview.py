@@ -20,7 +20,8 @@ _AHEAD_SECONDS = (0.2, 0.4)
 _PLACE_WEIGHT = 5.0  # of the squared distance from the clip's path, in m²
 _HEADING_WEIGHT = 4.0  # of the squared turn, in rad²
 _PATH_SHARE = 0.2  # of the reward
-_W = [0.2, 0.2, 0.2, 0.2, 0.2]
+# In the distance: the root's pose, hands and feet, the root's motion, the joints, and the path.
+_DISTANCE_WEIGHTS = (0.4, 0.1, 0.3, 0.1, 0.3)  # The root comes first, as it shows a fall soonest.
 _LEAST_ERROR = 0.01  # rounds off the point that a distance has at zero
 
 
@@ -47,6 +48,7 @@ class Preview:
             [pd_targets(character, following), *(features[rows, :of_root] for rows in ahead)], -1
         )
         self._drift_weights = features.new_tensor([*[_PLACE_WEIGHT] * 3, _HEADING_WEIGHT])
+        self._distance_weights = features.new_tensor(_DISTANCE_WEIGHTS)
         self.names = [*DRIFT_NAMES, *(f"error in {feature.label}" for feature in described)]
         self.first_target = len(self.names)
         self.names += [f"clip's {j} target [rad]".replace("_", " ") for j in character.joint_names]
@@ -68,7 +70,7 @@ class Preview:
         """Return the reward's errors as one distance [...], whose slope stays, near or far."""
         off_path = drift.square() @ self._drift_weights
         errors = torch.cat([self.cursor.errors(row, features), off_path[..., None]], -1)
-        return (errors + _LEAST_ERROR).sqrt() @ errors.new_tensor(_W)
+        return (errors + _LEAST_ERROR).sqrt() @ self._distance_weights
 
     def root_motion(self, row: Tensor) -> Tensor:
         """Return the clip's root velocities [..., 6] a step on, which decide the next drift."""

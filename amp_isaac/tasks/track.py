@@ -84,6 +84,8 @@ class Track(Task):
 
     def advance(self, state: State) -> None:
         self.row, self.place, self._turn = self._one_step_on()
+        if self.context.training:  # The clip waits, so that what the policy sees is all there is.
+            self.place = state.coordinates.root_pos[:, :2] + self._way(state, self.place)
 
     def failed(self, state: State) -> Tensor | None:
         if self.phase:
@@ -114,11 +116,15 @@ class Track(Task):
     def _features(self, state: State) -> Tensor:
         return features(state.coordinates, state.body_pos.index_select(1, self._key_bodies))
 
+    def _way(self, state: State, place: Tensor) -> Tensor:
+        way = place - state.coordinates.root_pos[:, :2]
+        return way * (_FARTHEST / way.norm(dim=-1, keepdim=True)).clamp(max=1)
+
     def _drift(self, state: State, row: Tensor, place: Tensor, turn: Tensor) -> Tensor:
         root = state.coordinates
-        way = place - root.root_pos[:, :2]
-        way = way * (_FARTHEST / way.norm(dim=-1, keepdim=True)).clamp(max=1)
-        way = (pad(way, (0, 1))[:, None] @ rotations.to_matrix(root.root_quat))[:, 0]
+        way = (pad(self._way(state, place), (0, 1))[:, None] @ rotations.to_matrix(root.root_quat))[
+            :, 0
+        ]
         between = rotations.multiply(self._clips.root_quat[row], rotations.inverse(root.root_quat))
         heading = (rotations.yaw(between) + turn + math.pi) % math.tau - math.pi
         return torch.cat([way, heading.clamp(-_WIDEST_TURN, _WIDEST_TURN)[:, None]], -1)

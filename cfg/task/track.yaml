@@ -6,3 +6,9 @@ train:
   early_termination_until: 0 # Straying from the clip ends an episode sooner.
   retry_chance: 0
   hard_start_share: 0.4
+  action_noise: [0.07, 0.03] # The clip's own targets leave little to explore.
+  world_model:
+    hidden: [320, 320]
+    batch_size: 512
+    starts: 128
+    imagined_steps: 24

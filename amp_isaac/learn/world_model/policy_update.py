@@ -17,9 +17,9 @@ _ALIVE_REWARD = 0.5
 _STRAYING_WEIGHT = 5.0  # of the root's distance from the guide's lead, beside 1 for the guide
 _LEAST_SQUARED_DISTANCE = 0.05  # rounds off the point that a distance has at zero
 _EXCESS_WEIGHT = 0.02
-_DISTANCE_WEIGHT = 1.0
-_RET = 1.0
-_CORRECTION_WEIGHT = 0.02
+# A tracker's loss, beside 1 for the return, whose gradient is too rough to give precision alone.
+_DISTANCE_WEIGHT = 8.0  # of the distance from the clip
+_CORRECTION_WEIGHT = 0.2  # of the squared correction to the clip's PD targets
 
 
 def lambda_returns(
@@ -70,7 +70,7 @@ class PolicyUpdate:
         penalties = _EXCESS_WEIGHT * self._excess(imagined) + self._guidance(rollout)
         if imagined.distance is not None:
             penalties = penalties + trust * _DISTANCE_WEIGHT * imagined.distance
-        loss = (penalties * reached).mean() - _RET * trust * returns[0].mean() / len(returns)
+        loss = (penalties * reached).mean() - trust * returns[0].mean() / len(returns)
         self.actor_optimizer.descend(loss)
         return {
             "imagined_reward": (rewards.detach() * reached).sum() / reached.sum(),

@@ -1,0 +1,18 @@
+# First write its clips: python scripts/make_tracker_set.py MOCAP_FOLDER tracker_set
+task: track
+character: humanoid
+motion: tracker_set
+num_envs: 128
+max_iterations: 8000
+train:
+  hidden: [320, 320]
+  actor_learning_rate: 0.005
+  critic_learning_rate: 0.004
+  action_noise: [0.1, 0.05]
+  averaged_iterations: 50
+  hard_start_share: 0.25
+  eval_every: 8000
+  save_every: 1000
+  world_model:
+    hidden: [384, 384]
+    learning_rate: 0.004
