@@ -63,7 +63,9 @@ def load_clips(
     for (entry, loaded), weight in zip(data_set.clips, weights):
         # Subfolders often repeat their files' names.
         subfolder = entry.label[: -len(entry.path.name)]
-        clip = replace(loaded.clip, name=subfolder + loaded.clip.name)
+        clip = replace(
+            loaded.clip, name=subfolder + loaded.clip.name, first_frame=loaded.first_frame
+        )
         copies = [clip, mirrored(clip, character)] if entry.options.mirror else [clip]
         share = (weight if weight and all(weights) else clip.duration) / len(copies)
         clips += [replace(c, weight=share, style=entry.style, joints=entry.joints) for c in copies]

@@ -45,6 +45,7 @@ class Clip:
     weight: float = 1.0  # how often it is sampled, relative to the other clips
     style: str = ""  # in a set whose styles are switched
     joints: tuple[str, ...] = ()  # name patterns, if it is the motion of only these
+    first_frame: int = 0  # the number that its first frame has in the file that it came from
 
     def __post_init__(self) -> None:
         check_timing(len(self.root_pos), self.fps)
@@ -69,7 +70,8 @@ class Clip:
             a.shape == b.shape and torch.allclose(a, b, atol=1e-4)
             if isinstance(a, Tensor)
             else a == b
-            for a, b in zip(vars(self).values(), vars(other).values())
+            for (key, a), b in zip(vars(self).items(), vars(other).values())
+            if key != "first_frame"
         )
 
     def sample(self, times: Tensor) -> Coordinates:
