@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Optional, Union
 
 from amp_isaac import files
 from amp_isaac.config.reading import Request, read_request
+from amp_isaac.config.recording import MAX_RECORD_SECONDS
 from amp_isaac.errors import ConfigError, require
 from amp_isaac.isaac_import import import_isaac_gym
 from amp_isaac.results import Callback, Run
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 PathLike = Union[str, "os.PathLike[str]"]
 Settings = Optional["Mapping[str, Any]"]
-MAX_RECORD_SECONDS = 3600
 
 
 def train(settings: Settings = None, callbacks: Sequence[Callback] = ()) -> Run:
@@ -74,13 +74,23 @@ def evaluate(policy: PathLike, settings: Settings = None) -> dict[str, Any]:
 
 
 def play(
-    policy: PathLike, settings: Settings = None, *, browser: bool = False, seconds: float = math.inf
+    policy: PathLike,
+    settings: Settings = None,
+    *,
+    browser: bool = False,
+    seconds: float = math.inf,
+    clip: str | None = None,
+    start: int | None = None,
 ) -> None:
-    """Show a policy in a window or a browser, until that is closed or `seconds` have passed."""
+    """Show a policy in a window or a browser, until that is closed or `seconds` have passed.
+
+    The other arguments direct each episode, as in `record`.
+    """
     experiment = _playing(policy, settings)
+    from amp_isaac.env.direction.director import Direction
     from amp_isaac.run import playing
 
-    playing.watch(experiment, browser, seconds)
+    playing.watch(experiment, Direction(clip, start), browser, seconds)
 
 
 def record(
@@ -88,28 +98,37 @@ def record(
     output: PathLike,
     settings: Settings = None,
     *,
-    seconds: float = 10.0,
+    seconds: float | None = None,
     loop: bool = False,
     force: bool = False,
+    clip: str | None = None,
+    start: int | None = None,
 ) -> Path:
     """Write one episode of a policy to a file, and return that file's path.
 
+    A tracker performs its take from the first frame to the last, in accurate physics.
+
     Args:
         output: A video (.mp4 or .gif), or a clip (.npz or .bvh).
-        seconds: The episode's length. A fall ends it sooner.
+        seconds: The episode's length: by default a tracker's whole take, and otherwise 10. A fall
+            ends it sooner.
         loop: Keep only the cycle that closes best, as a looping clip.
         force: Replace `output` if it exists.
+        clip: The name of the clip to start in, if there are several.
+        start: The frame to start in, by the numbers of the clip's file.
     """
     rule = f"positive, and at most {MAX_RECORD_SECONDS}"
-    require(0 < seconds <= MAX_RECORD_SECONDS, "--seconds", seconds, rule)
+    require(seconds is None or 0 < seconds <= MAX_RECORD_SECONDS, "--seconds", seconds, rule)
     request = _request(settings, policy)
+    from amp_isaac.env.direction.director import Direction
     from amp_isaac.mocap.formats import writers
     from amp_isaac.run import experiment, playing
     from amp_isaac.viewing.video import ENCODINGS
 
-    path = files.new_output(output, [*([] if loop else ENCODINGS), *writers.WRITERS], force)
-    playing.record(experiment.playing_experiment(request), path, seconds, loop)
-    return path
+    direction = Direction(clip, start)
+    file = files.new_output(output, [*([] if loop else ENCODINGS), *writers.WRITERS], force)
+    playing.record(experiment.playing_experiment(request), file, direction, seconds, loop)
+    return file
 
 
 def export(

@@ -44,15 +44,17 @@ def parser() -> argparse.ArgumentParser:
     play = command("play", "play", "watch a policy in a window or a browser")
     play.add_argument("--browser", action="store_true", help="use the browser despite a display")
     play.add_argument("--seconds", type=_seconds, default=math.inf, help="stop after this long")
+    _add_direction(play)
 
     evaluate = command("eval", "evaluate", "measure a policy")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
 
     record = command("record", "record", "write a video or a clip of a policy")
     record.add_argument("-o", "--output", type=Path, required=True, help=".mp4, .gif, .npz or .bvh")
-    record.add_argument("--seconds", type=_seconds, default=10.0, help="default: 10")
+    record.add_argument("--seconds", type=_seconds, help="default: a tracker's take, else 10")
     record.add_argument("--loop", action="store_true", help="keep one cycle, as a looping clip")
     record.add_argument("--force", action="store_true", help="replace the output if it exists")
+    _add_direction(record)
 
     export = command("export", "export", "write a policy as an ONNX file")
     export.add_argument("-o", "--output", type=Path, required=True, help="an .onnx file")
@@ -77,6 +79,12 @@ def parser() -> argparse.ArgumentParser:
     _add_motion(commands.add_parser("motion", help="import, check or view motion files"))
     _add_character(commands.add_parser("character", help="make a character from a robot's model"))
     return top
+
+
+def _add_direction(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("direction")
+    group.add_argument("--clip", metavar="NAME", help="the clip to start in, of several")
+    group.add_argument("--start", metavar="FRAME", type=int, help="by its file's numbers, from 0")
 
 
 def _add_motion(motion: argparse.ArgumentParser) -> None:

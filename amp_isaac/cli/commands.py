@@ -42,7 +42,13 @@ def train(options: Namespace, overrides: list[str]) -> int:
 
 def play(options: Namespace, overrides: list[str]) -> None:
     settings = parse_overrides(overrides)
-    api.play(options.policy, settings, browser=options.browser, seconds=options.seconds)
+    api.play(
+        options.policy,
+        settings,
+        browser=options.browser,
+        seconds=options.seconds,
+        **_direction(options),
+    )
 
 
 def evaluate(options: Namespace, overrides: list[str]) -> None:
@@ -57,6 +63,7 @@ def record(options: Namespace, overrides: list[str]) -> None:
         seconds=options.seconds,
         loop=options.loop,
         force=options.force,
+        **_direction(options),
     )
     _log.info("Wrote %s", path)
 
@@ -74,6 +81,10 @@ def report(options: Namespace, more_runs: list[str]) -> None:
         raise UserError(f"{path} exists, and is not a report. To replace it, add --force")
     page.write_report([*options.runs, *map(Path, more_runs)], path)
     _log.info("Wrote %s", path)
+
+
+def _direction(options: Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("clip", "start")}
 
 
 def _test(chosen: dict[str, Any], settings: dict[str, Any]) -> None:

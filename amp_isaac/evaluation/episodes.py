@@ -8,10 +8,10 @@ from typing import Callable
 import torch
 from torch import Tensor
 
+from amp_isaac.env.direction.director import is_tracking
 from amp_isaac.env.environment import Environment
 from amp_isaac.progress import progress
 from amp_isaac.state import Coordinates
-from amp_isaac.tasks.track import Track
 
 Policy = Callable[[Tensor], Tensor]  # observations to joint targets, on one device
 SEED = 2021
@@ -111,6 +111,6 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Episodes
         coordinates=Coordinates.unpack(kept.pop("coordinates")),
         command=kept.pop("command", None),
         succeeded=kept.pop("succeeded", None),
-        is_tracked=isinstance(env.task, Track) and not env.task.phase,
+        is_tracked=is_tracking(env.task),
         **kept,
     )

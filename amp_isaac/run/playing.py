@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from amp_isaac.config.layers import section
+from amp_isaac.config.recording import RECORD_SECONDS
+from amp_isaac.env.direction.director import Direction, Director
 from amp_isaac.env.environment import Environment
 from amp_isaac.evaluation import metrics
 from amp_isaac.evaluation.episodes import SEED, run_episodes
-from amp_isaac.evaluation.recording import as_clip, one_cycle
 from amp_isaac.evaluation.resemblance import CLIP_SHARES
 from amp_isaac.evaluation.verdict import judge
 from amp_isaac.learn.networks import Actor
 from amp_isaac.mocap.formats.writers import WRITERS
-from amp_isaac.run import building
+from amp_isaac.run import building, takes
 from amp_isaac.run.experiment import Experiment
+from amp_isaac.run.performance import Performance
 from amp_isaac.viewing import live, video
 
 _log = logging.getLogger(__name__)
@@ -56,27 +58,45 @@ def evaluate(experiment: Experiment) -> dict[str, Any]:
     }
 
 
-def record(experiment: Experiment, path: Path, seconds: float, loop: bool) -> None:
+def record(
+    experiment: Experiment, path: Path, direction: Direction, seconds: float | None, loop: bool
+) -> None:
     """Write one episode as a clip or a video, by the suffix of `path`."""
     write_clip = WRITERS.get(path.suffix.lower())
     if write_clip is None:
         video.check_rendering()
-    with playing(experiment, 1, seconds) as (env, actor):
-        episodes = run_episodes(env, actor, _seed(experiment))
-    if not episodes.survived[0]:
-        steps = len(episodes.alive)
-        _log.warning("The character fell after %d steps, where the recording ends.", steps)
+    performance = perform(experiment, direction, seconds)
     if write_clip:
-        clip = as_clip(episodes, path.stem)
-        write_clip(path, one_cycle(clip) if loop else clip, experiment.character)
+        recording = performance.recording(path.stem)
+        recording = recording.looped() if loop else recording
+        write_clip(path, recording.clip, experiment.character)
     else:
-        video.write_video(path, env, episodes)
+        performance.write_video(path)
 
 
-def watch(experiment: Experiment, browser: bool, seconds: float) -> None:
-    with playing(experiment, 1, watched=not browser) as (env, actor):  # noqa: SIM117
+def perform(experiment: Experiment, direction: Direction, seconds: float | None) -> Performance:
+    """Play one directed episode, and say how it went. `seconds` is as in `amp_isaac.record`."""
+    if takes.is_tracker(experiment.config):
+        experiment = takes.in_accurate_physics(experiment)
+        seconds = takes.length(experiment, direction, seconds)
+    with playing(experiment, 1, seconds or RECORD_SECONDS) as (env, actor):
+        director = Director(env, direction)
+        env.generator.manual_seed(_seed(experiment))
+        performance = Performance(env, actor, director, seconds or RECORD_SECONDS)
+    if performance.take:
+        takes.log_outcome(experiment, performance)
+    elif performance.has_failed:
+        _log.warning(
+            "The character fell after %.2f s, where the recording ends.", performance.seconds
+        )
+    return performance
+
+
+def watch(experiment: Experiment, direction: Direction, browser: bool, seconds: float) -> None:
+    with playing(experiment, 1, watched=not browser) as (env, actor):
+        director = Director(env, direction)
         with closing(live.open_viewer(env, browser)) as viewer, suppress(KeyboardInterrupt):
-            live.play(env, actor, viewer, seconds)
+            live.play(env, actor, viewer, seconds, director)
 
 
 def _seed(experiment: Experiment) -> int:

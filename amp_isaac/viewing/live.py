@@ -9,8 +9,10 @@ from typing import Protocol
 
 import torch
 
+from amp_isaac.env.direction.director import Director
 from amp_isaac.env.environment import Environment
 from amp_isaac.evaluation.episodes import Policy
+from amp_isaac.state import Coordinates
 from amp_isaac.viewing.display import can_open_window
 from amp_isaac.viewing.stage import Frame, Stage, root_height
 from amp_isaac.viewing.steering import explain, steer
@@ -49,24 +51,32 @@ def open_stage(stage: Stage, browser: bool) -> Viewer:
 
 
 def current_frame(env: Environment) -> Frame:
-    """Return the first environment as it is now."""
+    """Return a copy of the first environment as it is now."""
     state = env.engine.state
-    return Frame(
-        state.coordinates.map(lambda x: x[0].cpu()),
-        env.task.markers(state)[0].cpu(),
-        state.props[0].cpu(),
-    )
+    parts = state.coordinates.pack(), env.task.markers(state), state.props
+    packed, markers, props = (x[0].to("cpu", copy=True) for x in parts)
+    return Frame(Coordinates.unpack(packed), markers, props)
 
 
 @torch.no_grad()
-def play(env: Environment, policy: Policy, viewer: Viewer, seconds: float) -> None:
+def play(
+    env: Environment,
+    policy: Policy,
+    viewer: Viewer,
+    seconds: float,
+    director: Director | None = None,
+) -> None:
+    """Show one episode of the first environment after another."""
+    leader = director or Director(env)
+
     def frames() -> Iterator[Frame]:
-        observation = env.reset()
+        leader.reset()
         while True:
             yield current_frame(env)
             while viewer.keys:
                 steer(env, viewer.keys.popleft())
-            observation, _ = env.step(policy(observation))
+            if env.advance(policy(leader.cue())).done[0]:
+                leader.reset()
 
     explain(env)
     show(frames(), viewer, seconds, env.control_hz)
