@@ -21,6 +21,7 @@ from amp_isaac.mocap.load import import_file, load_clips
 from amp_isaac.mocap.sets import needs_extra
 from amp_isaac.motion.clip import Clip
 from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
+from amp_isaac.tasks import task_class
 
 RECORDED_SECONDS = 4
 
@@ -40,7 +41,7 @@ def main() -> None:
     if starts_only and checkpoint.inputs.actor["style"]:
         raise SystemExit("a policy with several styles ships only with the project's own clips")
     if starts_only:
-        clips = [start_states(options.checkpoint, character)]
+        clips = [start_states(options.checkpoint, character, checkpoint.settings["task.name"])]
     else:
         clips = load_clips(named["motion"], character)
     start = recipe.get("initial_weights")
@@ -59,13 +60,15 @@ def main() -> None:
     ).save(files.POLICIES / f"{options.recipe}.pth")
 
 
-def start_states(policy: Path, character: Character) -> Clip:
+def start_states(policy: Path, character: Character, task: str) -> Clip:
     """Return a second of the policy's own motion, once it has left the clip that it started in."""
     with tempfile.TemporaryDirectory() as folder:
         path = amp_isaac.record(policy, Path(folder, "start states.npz"), seconds=RECORDED_SECONDS)
         clip = import_file(path, character).fitted.clip
     if len(clip.root_pos) < RECORDED_SECONDS * clip.fps:
         raise SystemExit("the policy fell")
+    if terrain := task_class(task).terrain():  # A clip's heights are from the ground under it.
+        clip.root_pos[:, 2] -= terrain.level(clip.root_pos)
     return clip.cut(slice(-round(clip.fps), None))
 
 
