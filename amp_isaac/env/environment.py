@@ -18,6 +18,7 @@ from amp_isaac.env import rewards
 from amp_isaac.env.aid import EpisodeAid
 from amp_isaac.env.disturbances import Disturbances
 from amp_isaac.env.observer import Observer
+from amp_isaac.env.placing import Place, placed
 from amp_isaac.env.reference import Reference
 from amp_isaac.env.step import Step, Term, check_shape
 from amp_isaac.env.style_switch import StyleSwitch
@@ -116,6 +117,7 @@ class Environment(Saved):
         self.reward_terms = {name: _reward_term(name) for name in config.rewards}
         self._aids: list[EpisodeAid] = []
         self._fixed_start: int | None = None
+        self._fixed_place: Place | None = None
 
         allowed = character.roles.get("foot", []) + reference.ground_bodies
         if config.ground_bodies is not None:
@@ -159,9 +161,18 @@ class Environment(Saved):
             self.engine = type(old)(old.scene, replace(old.settings, physics_hz=physics_hz))
             self.engine.restore(snapshot)
 
-    def start_from(self, row: int) -> None:
-        """Start every episode from now on in this row of the library."""
-        self._fixed_start = row
+    def start_from(self, row: int, place: Place | None = None) -> None:
+        """Start every episode from now on in this row of the library, and at any `place`."""
+        self._fixed_start, self._fixed_place = row, place
+
+    def elapsed(self) -> Tensor:
+        """Return the seconds [envs] since each episode began."""
+        return self._age.double() / self.control_hz
+
+    def observe(self) -> None:
+        """Bring `observation` up to date, after the goal or the style was set between two steps."""
+        step = self._step(self._action, self.engine.state.body_pos)
+        self.observation = self.observer.observation(step)
 
     def remove_time_limit(self) -> None:
         self.episode_steps = sys.maxsize
@@ -279,6 +290,7 @@ class Environment(Saved):
         rows = self.start_rows = torch.where((mask & ~retry)[:, None], drawn, self.start_rows)
         start_row = self._context.start_row.copy_(rows[:, -1])
         start = self.reference.start_states(start_row)
+        start = placed(start, self._fixed_place) if self._fixed_place else start
         props = self.task.arrange(mask, start)
         outside(self.engine.set_state, mask, start, props, writes=state.tensors())
         window = torch.cat([self.reference.features_at(rows[:, :-1]), self._features()[:, None]], 1)
