@@ -25,6 +25,7 @@ from amp_isaac.results import Callback, Run
 
 if TYPE_CHECKING:
     from amp_isaac.deploy.policy import TrainedPolicy
+    from amp_isaac.env.direction.rows import Source as Rows
     from amp_isaac.env.environment import Environment
     from amp_isaac.run.experiment import Experiment
 
@@ -81,6 +82,9 @@ def play(
     seconds: float = math.inf,
     clip: str | None = None,
     start: int | None = None,
+    style: str | None = None,
+    commands: Rows | None = None,
+    path: Rows | None = None,
 ) -> None:
     """Show a policy in a window or a browser, until that is closed or `seconds` have passed.
 
@@ -90,7 +94,7 @@ def play(
     from amp_isaac.env.direction.director import Direction
     from amp_isaac.run import playing
 
-    playing.watch(experiment, Direction(clip, start), browser, seconds)
+    playing.watch(experiment, Direction(clip, start, style, commands, path), browser, seconds)
 
 
 def record(
@@ -101,8 +105,12 @@ def record(
     seconds: float | None = None,
     loop: bool = False,
     force: bool = False,
+    ghost: bool = False,
     clip: str | None = None,
     start: int | None = None,
+    style: str | None = None,
+    commands: Rows | None = None,
+    path: Rows | None = None,
 ) -> Path:
     """Write one episode of a policy to a file, and return that file's path.
 
@@ -110,12 +118,17 @@ def record(
 
     Args:
         output: A video (.mp4 or .gif), or a clip (.npz or .bvh).
-        seconds: The episode's length: by default a tracker's whole take, and otherwise 10. A fall
-            ends it sooner.
+        seconds: The episode's length: by default the whole of a tracker's take, a timeline or a
+            path, and otherwise 10. A fall ends it sooner.
         loop: Keep only the cycle that closes best, as a looping clip.
         force: Replace `output` if it exists.
+        ghost: Draw the clip in the video too.
         clip: The name of the clip to start in, if there are several.
         start: The frame to start in, by the numbers of the clip's file.
+        style: The name of the style to keep to.
+        commands: A timeline, as a CSV file or a list of rows. A row has a time, the task's command
+            and any style, as in `{"time": 0, "speed": 1.5, "direction": 90}` or `(0, 1.5, 90)`.
+        path: Waypoints to follow, given in the same way. A row has x, y and any speed and style.
     """
     rule = f"positive, and at most {MAX_RECORD_SECONDS}"
     require(seconds is None or 0 < seconds <= MAX_RECORD_SECONDS, "--seconds", seconds, rule)
@@ -125,9 +138,11 @@ def record(
     from amp_isaac.run import experiment, playing
     from amp_isaac.viewing.video import ENCODINGS
 
-    direction = Direction(clip, start)
+    direction = Direction(clip, start, style, commands, path)
     file = files.new_output(output, [*([] if loop else ENCODINGS), *writers.WRITERS], force)
-    playing.record(experiment.playing_experiment(request), file, direction, seconds, loop)
+    rule = "a video, as --ghost is drawn only there"
+    require(not ghost or file.suffix.lower() in ENCODINGS, "--output", file, rule)
+    playing.record(experiment.playing_experiment(request), file, direction, seconds, loop, ghost)
     return file
 
 

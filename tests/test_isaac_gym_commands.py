@@ -86,6 +86,19 @@ def test_humanoid_walk_plays_with_a_following_camera_a_pause_and_a_clean_quit(cl
 
 
 @on_stand_in
+def test_the_viewer_names_its_keys_draws_a_ghost_pushes_and_resets(cli, gym, display):
+    gym.script = {2: "g", 3: "h", 4: "p", 8: "r", 11: "escape"}
+    printed = cli("play", "humanoid_styles", "--style", "zombie").err
+    frames = gym.sim.viewer.frames
+    assert "P      push" in printed and "Enter  next style" in printed
+    assert "Style: zombie" in printed
+    assert [len(frame.lines) for frame in frames[:4]] == [14, 14, 0, 0]
+    moves = np.diff([frame.root[:2] for frame in frames], axis=0)
+    assert np.linalg.norm(moves[4] - moves[3]) > 0.01 > np.linalg.norm(moves[3] - moves[2])
+    np.testing.assert_allclose(frames[10].root, frames[1].root, atol=1e-3)
+
+
+@on_stand_in
 def test_training_does_not_draw_every_step(cli, gym, display, monkeypatch, few_episodes):
     monkeypatch.setattr("amp_isaac.run.loop._FRAMES_PER_SECOND", 1e-6)
     cli("train", *SMALL)

@@ -14,7 +14,7 @@ import amp_isaac
 from amp_isaac.cli.overrides import parse_overrides
 from amp_isaac.config.reading import read_request
 from amp_isaac.engines.mujoco import MujocoEngine
-from amp_isaac.env.direction.director import Direction
+from amp_isaac.env.direction.director import Direction, Director
 from amp_isaac.errors import ClipError
 from amp_isaac.evaluation.recording import one_cycle
 from amp_isaac.mocap.formats import native
@@ -23,6 +23,7 @@ from amp_isaac.run import playing
 from amp_isaac.run.experiment import playing_experiment
 from amp_isaac.tasks import task_class
 from amp_isaac.tasks.track import Track
+from amp_isaac.viewing.live import current_frame
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +144,19 @@ def test_play_starts_a_tracker_at_its_first_frame(humanoid, tracker, monkeypatch
     amp_isaac.play(tracker, {"motion": "take.npz"})
     assert_close(shown[0].coordinates.root_pos[:2], take.root_pos[0, :2])
     assert_close(shown[0].coordinates.joint_pos, take.joint_pos[0])
+
+
+def test_a_trackers_ghost_is_in_the_takes_time_and_place(humanoid, tracker):
+    take = write_take("take.npz", humanoid)
+    experiment = playing_experiment(read_request({"motion": "take.npz"}, tracker))
+    with playing.playing(experiment, 1) as (env, actor):
+        director = Director(env, Direction(start=30))
+        director.reset()
+        for _ in range(5):
+            director.step(actor)
+        frame = current_frame(env)
+    assert_close(frame.ghost.root_pos, take.root_pos[42])
+    assert frame.status == {"Clip": "take, frame 42"}
 
 
 def test_a_recording_on_terrain_keeps_the_worlds_heights(humanoid):

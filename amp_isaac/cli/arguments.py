@@ -51,9 +51,12 @@ def parser() -> argparse.ArgumentParser:
 
     record = command("record", "record", "write a video or a clip of a policy")
     record.add_argument("-o", "--output", type=Path, required=True, help=".mp4, .gif, .npz or .bvh")
-    record.add_argument("--seconds", type=_seconds, help="default: a tracker's take, else 10")
+    record.add_argument(
+        "--seconds", type=_seconds, help="default: the whole take, timeline or path, else 10"
+    )
     record.add_argument("--loop", action="store_true", help="keep one cycle, as a looping clip")
     record.add_argument("--force", action="store_true", help="replace the output if it exists")
+    record.add_argument("--ghost", action="store_true", help="draw the clip in the video too")
     _add_direction(record)
 
     export = command("export", "export", "write a policy as an ONNX file")
@@ -85,6 +88,9 @@ def _add_direction(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("direction")
     group.add_argument("--clip", metavar="NAME", help="the clip to start in, of several")
     group.add_argument("--start", metavar="FRAME", type=int, help="by its file's numbers, from 0")
+    group.add_argument("--style", metavar="NAME", help="the style to keep to")
+    group.add_argument("--commands", metavar="FILE", help="a CSV of time, command and any style")
+    group.add_argument("--path", metavar="FILE", help="a CSV of x, y and any speed and style")
 
 
 def _add_motion(motion: argparse.ArgumentParser) -> None:

@@ -63,6 +63,7 @@ def record(options: Namespace, overrides: list[str]) -> None:
         seconds=options.seconds,
         loop=options.loop,
         force=options.force,
+        ghost=options.ghost,
         **_direction(options),
     )
     _log.info("Wrote %s", path)
@@ -84,7 +85,7 @@ def report(options: Namespace, more_runs: list[str]) -> None:
 
 
 def _direction(options: Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("clip", "start")}
+    return {name: getattr(options, name) for name in ("clip", "start", "style", "commands", "path")}
 
 
 def _test(chosen: dict[str, Any], settings: dict[str, Any]) -> None:

@@ -54,10 +54,16 @@ class Disturbances(Saved):
         most, context = self._settings.push_speed, self._context
         if not most:
             return
-        due, now = self._countdown <= 0, engine.state.coordinates
+        due = self._countdown <= 0
         self._countdown = (
             self._countdown + due * self._settings.push_seconds - context.control_period
         )
         kick = [context.uniform(-most, most), context.uniform(-most, most), context.zeros()]
-        pushed = replace(now, root_vel=now.root_vel + torch.stack(kick, -1))
-        outside(engine.set_state, due, pushed, writes=engine.state.tensors())
+        add_velocity(engine, due, torch.stack(kick, -1))
+
+
+def add_velocity(engine: Engine, mask: Tensor, velocity: Tensor) -> None:
+    """Push the characters in `mask` [envs], by adding `velocity` [..., 3] to their roots'."""
+    now = engine.state.coordinates
+    pushed = replace(now, root_vel=now.root_vel + velocity)
+    outside(engine.set_state, mask, pushed, writes=engine.state.tensors())

@@ -48,6 +48,11 @@ class StyleSwitch(Saved):
         self._switches = False
         return f"style {self.names[int(self.style[0])]}"
 
+    def hold(self, name: str) -> None:
+        """Go to a style and stay there."""
+        self.style = torch.full_like(self.style, self.names.index(name))
+        self._switches = False
+
     def _change(self, mask: Tensor, style: Tensor) -> None:
         self.style = torch.where(mask, style, self.style)
         hold = self._context.uniform(*self._hold_seconds)

@@ -14,11 +14,14 @@ from amp_isaac.evaluation.recording import ROUNDING, Recording
 from amp_isaac.progress import progress
 from amp_isaac.state import Coordinates
 from amp_isaac.viewing import live, video
-from amp_isaac.viewing.stage import Stage
+from amp_isaac.viewing.stage import Frame, Stage
 
 
 class Performance:
     """What a policy did in the first environment, in an episode of at most `seconds`.
+
+    Args:
+        ghost: Whether its video is to show the clip too.
 
     Attributes:
         take: Where a tracker started. None for any other policy.
@@ -26,14 +29,15 @@ class Performance:
     """
 
     def __init__(
-        self, env: Environment, policy: Policy, director: Director, seconds: float
+        self, env: Environment, policy: Policy, director: Director, seconds: float, ghost: bool
     ) -> None:
         self._env, self._planned_seconds = env, seconds
+        self._has_ghost = ghost
         self.take = director.start if is_tracking(env.task) else None
         self.has_failed = False
         env.remove_time_limit()
         director.reset()
-        self._frames = [live.current_frame(env)]
+        self._frames = [self._frame()]
         # The library's nearest row may be a few milliseconds from the frame that was asked for.
         began = float(env.reference.library.times[env.start_rows[0, -1]])
         self._lead = self.take.seconds - began if self.take else 0.0
@@ -55,19 +59,22 @@ class Performance:
 
     def write_video(self, path: Path) -> None:
         """Render a frame for each control step."""
-        frames = self._frames[: self._steps]
-        video.write_frames(path, Stage.of(self._env), frames, self._env.control_hz, len(frames))
+        stage, frames = Stage.of(self._env, self._has_ghost), self._frames[: self._steps]
+        video.write_frames(path, stage, frames, self._env.control_hz, len(frames))
+
+    def _frame(self) -> Frame:
+        return live.current_frame(self._env) if self._has_ghost else Frame.of(self._env)
 
     @torch.no_grad()
     def _play(self, policy: Policy, director: Director) -> None:
         with progress("Simulating", self._steps, "steps") as advance:
             for _ in range(self._steps):
-                transition = self._env.advance(policy(director.cue()))
+                transition = director.step(policy)
                 if transition.failed[0]:
                     self.has_failed = True
                     return
-                self._frames.append(live.current_frame(self._env))
+                self._frames.append(self._frame())
                 # A take's last row may come just before its last frame, so a tracker goes on.
-                if transition.timed_out[0] and not self.take:
+                if director.has_arrived or (transition.timed_out[0] and not self.take):
                     return
                 advance()

@@ -59,13 +59,18 @@ def evaluate(experiment: Experiment) -> dict[str, Any]:
 
 
 def record(
-    experiment: Experiment, path: Path, direction: Direction, seconds: float | None, loop: bool
+    experiment: Experiment,
+    path: Path,
+    direction: Direction,
+    seconds: float | None,
+    loop: bool,
+    ghost: bool,
 ) -> None:
     """Write one episode as a clip or a video, by the suffix of `path`."""
     write_clip = WRITERS.get(path.suffix.lower())
     if write_clip is None:
         video.check_rendering()
-    performance = perform(experiment, direction, seconds)
+    performance = perform(experiment, direction, seconds, ghost)
     if write_clip:
         recording = performance.recording(path.stem)
         recording = recording.looped() if loop else recording
@@ -74,7 +79,9 @@ def record(
         performance.write_video(path)
 
 
-def perform(experiment: Experiment, direction: Direction, seconds: float | None) -> Performance:
+def perform(
+    experiment: Experiment, direction: Direction, seconds: float | None, ghost: bool = False
+) -> Performance:
     """Play one directed episode, and say how it went. `seconds` is as in `amp_isaac.record`."""
     if takes.is_tracker(experiment.config):
         experiment = takes.in_accurate_physics(experiment)
@@ -82,20 +89,24 @@ def perform(experiment: Experiment, direction: Direction, seconds: float | None)
     with playing(experiment, 1, seconds or RECORD_SECONDS) as (env, actor):
         director = Director(env, direction)
         env.generator.manual_seed(_seed(experiment))
-        performance = Performance(env, actor, director, seconds or RECORD_SECONDS)
+        seconds = seconds or (director.script.seconds if director.script else RECORD_SECONDS)
+        performance = Performance(env, actor, director, seconds, ghost)
     if performance.take:
         takes.log_outcome(experiment, performance)
     elif performance.has_failed:
         _log.warning(
             "The character fell after %.2f s, where the recording ends.", performance.seconds
         )
+    if director.script and (outcome := director.script.outcome()):
+        _log.log(logging.INFO if director.has_arrived else logging.WARNING, "%s", outcome)
     return performance
 
 
 def watch(experiment: Experiment, direction: Direction, browser: bool, seconds: float) -> None:
     with playing(experiment, 1, watched=not browser) as (env, actor):
         director = Director(env, direction)
-        with closing(live.open_viewer(env, browser)) as viewer, suppress(KeyboardInterrupt):
+        viewer = live.open_viewer(env, browser, is_playing=True)
+        with closing(viewer), suppress(KeyboardInterrupt):
             live.play(env, actor, viewer, seconds, director)
 
 

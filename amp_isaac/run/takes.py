@@ -46,7 +46,7 @@ def in_accurate_physics(experiment: Experiment) -> Experiment:
 
 def length(experiment: Experiment, direction: Direction, seconds: float | None) -> float | None:
     """Return the seconds to record: the rest of the take, or the user's `seconds` if fewer."""
-    start = find_start(experiment.clips, direction.clip, direction.start)
+    start = find_start(experiment.clips, direction.clip, direction.start, direction.style)
     name, left = start.clip.name, start.seconds_left
     if direction.clip is None and len(experiment.clips) > 1:
         _log.info(

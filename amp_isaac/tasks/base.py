@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -87,6 +88,7 @@ class Task(Saved, ABC):
         ease: From 1 early in training to 0, for a task that should start easier.
         is_eased: Whether `ease` is above 0.
         steered: A user has taken over, so goals should no longer change by themselves.
+        arrow_labels: What the keys up, down, left and right do through `steer`, for a viewer.
     """
 
     has_goal: ClassVar[bool] = True
@@ -96,6 +98,7 @@ class Task(Saved, ABC):
     observes_a_way: ClassVar[bool] = False
     episode_seconds: ClassVar[float] = 20.0
     props: ClassVar[tuple[Ball, ...]] = ()
+    arrow_labels: ClassVar[tuple[str, ...]] = ("ahead", "back", "left", "right")
     ease = 0.0
     is_eased = False
     steered = False
@@ -122,7 +125,7 @@ class Task(Saved, ABC):
         self.ease_tensor.fill_(ease)
 
     def hand_over(self) -> None:
-        """Leave the goals to a user, who moves them through `steer`."""
+        """Leave the goals to a user, who sets them through `steer` or `set_command`."""
         self.steered = True
 
     @classmethod
@@ -179,6 +182,32 @@ class Task(Saved, ABC):
     def steer(self, ahead: int, left: int, state: State) -> str | None:
         """Move the goal by one press of an arrow key, each -1, 0 or 1, and say where it is now."""
         return None
+
+    def set_command(self, *args: Any, **command: Any) -> None:
+        """Give every environment a user's command, in a task that takes one.
+
+        Write it with a named argument for each number of the command. Those are the columns of a
+        timeline. A path is followed through the names that docs/recording.md lists.
+        """
+        raise NotImplementedError
+
+    def command_limits(self) -> dict[str, tuple[float, float]]:
+        """Return the least and the most that training asks for, by the names of `set_command`."""
+        return {}
+
+    def steered_point(self, state: State) -> Tensor:
+        """Return the point on the ground [envs, 2] that is to follow a path."""
+        return state.coordinates.root_pos[:, :2]
+
+    def describe_command(self, state: State) -> str | None:
+        """Say what the first environment is asked to do, in ASCII, for a viewer."""
+        command = self.command()
+        if command is None:
+            return None
+        x, y = command[0].tolist()
+        return (
+            f"{math.hypot(x, y):.1f} m/s toward {round(math.degrees(math.atan2(y, x))) % 360} deg"
+        )
 
     def demands(self) -> Demands | None:
         """Return the speeds and turns that the task asks for, to compare with the clips'."""

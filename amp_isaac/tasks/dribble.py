@@ -84,12 +84,16 @@ class Dribble(TargetTask):
     def succeeded(self, state: State) -> Tensor:
         return self._ways(state)[1].norm(dim=-1) < ARRIVED
 
+    def steered_point(self, state: State) -> Tensor:
+        """Return the ball's place."""
+        return state.props[:, 0, :2]
+
     def markers(self, state: State) -> Tensor:
         return ring(self.target)
 
     def _ways(self, state: State) -> tuple[Tensor, Tensor]:
         """Return the vectors from the root to the ball, and from the ball to the target."""
-        ball = state.props[:, 0, :2]
+        ball = self.steered_point(state)
         return ball - state.coordinates.root_pos[:, :2], self.target[:, :2] - ball
 
     def _draw(self, least: float, most: float) -> Tensor:

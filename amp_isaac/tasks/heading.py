@@ -31,6 +31,7 @@ class Heading(Task):
     saved = ("angle", "speed", "_countdown", "_last_centre")
     observes_a_way = True
     goal_names = ("direction (forward)", "direction (left)", "speed [m/s]")
+    arrow_labels = ("faster", "slower", "turn left", "turn right")
 
     def __init__(
         self, context: TaskContext, min_speed: float = 1.0, max_speed: float = 5.0
@@ -73,11 +74,19 @@ class Heading(Task):
         self.speed = torch.where(redraw, uniform(*self._speeds), self.speed)
         self._countdown = torch.where(due, uniform(*_CHANGE_SECONDS), self._countdown)
 
-    def steer(self, ahead: int, left: int, state: State) -> str:
+    def steer(self, ahead: int, left: int, state: State) -> str | None:
         """Turn the direction, and change the speed within the task's range."""
         self.angle = self.angle + _STEERING_TURN * left
         self.speed = (self.speed + _STEERING_SPEED * ahead).clamp(*self._speeds)
-        return f"{float(self.speed[0]):.1f} m/s toward {math.degrees(self.angle[0]) % 360:.0f}°"
+        return self.describe_command(state)
+
+    def set_command(self, speed: float, direction: float = 0.0) -> None:
+        """Ask for a speed in m/s, along a direction in degrees from the world's x toward its y."""
+        self.speed = torch.full_like(self.speed, speed)
+        self.angle = torch.full_like(self.angle, math.radians(direction))
+
+    def command_limits(self) -> dict[str, tuple[float, float]]:
+        return {"speed": self._speeds}
 
     def demands(self) -> Demands:
         return Demands(*self._speeds, turn_rate=_TURN_DEVIATION / (sum(_CHANGE_SECONDS) / 2))

@@ -114,6 +114,14 @@ class Strike(TargetTask):
         self.hit = torch.zeros_like(self.hit)
         return super().steer(ahead, left, state)
 
+    def set_command(self, x: float, y: float, height: float) -> None:  # type: ignore[override]
+        """Put a new target at a point of the world, in metres."""
+        self.target[:] = self.target.new_tensor([x, y, height])
+        self.hit = torch.zeros_like(self.hit)
+
+    def command_limits(self) -> dict[str, tuple[float, float]]:
+        return {"height": _HEIGHTS}
+
     def markers(self, state: State) -> Tensor:
         """Points around the target. They drop to the ground when it is hit."""
         corners = RADIUS / 2 * torch.eye(3, device=self.context.device)

@@ -49,6 +49,7 @@ class TargetTask(Task):
     saved: ClassVar[tuple[str, ...]] = ("target", "_last_centre")
     observes_a_way = True
     goal_names: tuple[str, ...] = ("way (forward)", "way (left)", "distance [m]")
+    arrow_labels = ("target ahead", "target back", "target left", "target right")
 
     def __init__(self, context: TaskContext) -> None:
         super().__init__(context)
@@ -89,7 +90,15 @@ class TargetTask(Task):
         yaw = rotations.yaw(state.coordinates.root_quat)
         step = ahead * direction(yaw) + left * direction(yaw + math.pi / 2)
         self.target[:, :2] += _STEERING_STEP * step
-        return f"target {float(self.offset(state)[0].norm()):.1f} m away"
+        return self.describe_command(state)
+
+    def set_command(self, x: float, y: float) -> None:
+        """Put the target at a point of the world, in metres."""
+        self.target[:, :2] = self.target.new_tensor([x, y])
+
+    def describe_command(self, state: State) -> str:
+        (x, y), way = self.target[0, :2].tolist(), self.target[:, :2] - self.steered_point(state)
+        return f"target ({x:.1f}, {y:.1f}), {float(way[0].norm()):.1f} m away"
 
     def demands(self) -> Demands:
         return Demands(0.0, _SPEED, turn_rate=1.0)

@@ -38,6 +38,7 @@ class Velocity(Task):
     saved = ("wanted", "_countdown", "_place", "_yaw", "_continues_clip", "_recent_velocity")
     default_weights = (0.3, 0.7)
     goal_names = ("command (forward) [m/s]", "command (left) [m/s]", "command (yaw) [rad/s]")
+    arrow_labels = ("faster", "slower", "turn left", "turn right")
 
     def __init__(
         self,
@@ -105,7 +106,18 @@ class Velocity(Task):
         turn = _STEERING_TURN * (round(turn / _STEERING_TURN) + left)
         limits = self.wanted.new_tensor(self._spans).T
         self.wanted[:] = self.wanted.new_tensor([speed, 0, turn]).clamp(*limits)
-        return "{0:.2f} m/s, turning at {2:.1f} rad/s".format(*self.wanted[0].tolist())
+        return self.describe_command(state)
+
+    def set_command(self, forward: float = 0.0, left: float = 0.0, turn: float = 0.0) -> None:
+        """Ask for a velocity in m/s in the heading frame, and a turn to the left in rad/s."""
+        self.wanted = self.wanted.new_tensor([forward, left, turn]).repeat(len(self.wanted), 1)
+
+    def command_limits(self) -> dict[str, tuple[float, float]]:
+        return dict(zip(("forward", "left", "turn"), self._spans))
+
+    def describe_command(self, state: State) -> str:
+        forward, left, turn = self.wanted[0].tolist()
+        return f"forward {forward:.2f} m/s, left {left:.2f} m/s, turn {turn:.1f} rad/s"
 
     def demands(self) -> Demands:
         (slowest, fastest), _, (_, turn) = self._spans

@@ -8,15 +8,13 @@ from operator import itemgetter
 import torch
 
 from amp_isaac import rotations
-from amp_isaac.character.kinematics import pose_at_origin, standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.mocap.retarget.solve import Retargeted
 from amp_isaac.motion.clip import Clip
-from amp_isaac.viewing.stage import Frame, Stage
+from amp_isaac.viewing.stage import Frame, Stage, beside, size_of
 from amp_isaac.world.scene import Scene
 
 FPS = 30
-_ACROSS_THE_VIEW = torch.tensor([0.906, 0.423, 0.0])
 
 
 def beside_source(
@@ -27,10 +25,9 @@ def beside_source(
     c, turn = clip.sample(times), rotations.from_yaw(-rotations.yaw(clip.root_quat[0]))
     c.root_pos.copy_(rotations.rotate(turn, c.root_pos))
     c.root_quat.copy_(rotations.multiply(turn, c.root_quat))
-    half_length = float(pose_at_origin(character, character.standing)[0][:, 0].abs().max())
-    size = max(standing_height(character), 1.4 * half_length + 0.2)
+    size = size_of(character)
     source = rotations.rotate(turn, fitted.source[(times * clip.fps).round().long()])
-    source -= 1.3 * size * _ACROSS_THE_VIEW
+    source += beside(size)
 
     # A bone that stretches, such as one from a dummy root, is no part of the body.
     lengths = (source - source[:, list(fitted.parents)]).norm(dim=-1)
@@ -39,5 +36,5 @@ def beside_source(
         for (joint, parent), length in zip(enumerate(fitted.parents), lengths.T)
         if parent >= 0 and length.min() > max(1e-3, 0.7 * length.max()) and length.max() < size
     ]
-    stage = Stage(Scene(character), size, bones=bones, aside=-0.65 * size * _ACROSS_THE_VIEW)
+    stage = Stage(Scene(character), size, bones=bones, aside=beside(size) / 2)
     return stage, (Frame(c.map(itemgetter(step)), source[step]) for step in range(len(times)))

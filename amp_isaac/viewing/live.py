@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Protocol
 
 import torch
@@ -12,14 +13,15 @@ import torch
 from amp_isaac.env.direction.director import Director
 from amp_isaac.env.environment import Environment
 from amp_isaac.evaluation.episodes import Policy
-from amp_isaac.state import Coordinates
+from amp_isaac.viewing.controls import WATCHING
 from amp_isaac.viewing.display import can_open_window
+from amp_isaac.viewing.ghost import ghost_of
 from amp_isaac.viewing.stage import Frame, Stage, root_height
-from amp_isaac.viewing.steering import explain, steer
+from amp_isaac.viewing.steering import playing_controls, push, steer
 
 
 class Viewer(Protocol):
-    keys: deque[str]  # of `steering.KEYS`, as the user presses them
+    keys: deque[str]  # the controls that the user has pressed, and `play` is to act on
 
     @property
     def paused(self) -> bool: ...
@@ -30,32 +32,42 @@ class Viewer(Protocol):
     def close(self) -> None: ...
 
 
-def open_viewer(env: Environment, browser: bool = False) -> Viewer:
-    """Open the engine's own viewer, else a window where one can open, else the browser."""
+def open_viewer(env: Environment, browser: bool = False, is_playing: bool = False) -> Viewer:
+    """Open the engine's own viewer, else a window where one can open, else the browser.
+
+    Args:
+        is_playing: `play` is to act on its keys. Otherwise it has only those that a viewer handles.
+    """
+    controls = {**WATCHING, "ghost": "hide or show the clip"}
+    controls.update(playing_controls(env) if is_playing else {})
     simulation = getattr(env.engine.simulator, "simulation", None)
     if simulation is not None and not browser:
         from amp_isaac.viewing.isaac_gym import IsaacGymViewer
 
-        return IsaacGymViewer(simulation, root_height(env))
-    return open_stage(Stage.of(env), browser)
+        return IsaacGymViewer(simulation, env.engine.scene.character, root_height(env), controls)
+    return open_stage(Stage.of(env, ghost=True), browser, controls)
 
 
-def open_stage(stage: Stage, browser: bool) -> Viewer:
+def open_stage(stage: Stage, browser: bool, controls: Mapping[str, str] = WATCHING) -> Viewer:
     if browser or not can_open_window():
         from amp_isaac.viewing.browser import BrowserViewer
 
-        return BrowserViewer(stage)
+        return BrowserViewer(stage, controls)
     from amp_isaac.viewing.window import WindowViewer
 
-    return WindowViewer(stage)
+    return WindowViewer(stage, controls)
 
 
 def current_frame(env: Environment) -> Frame:
-    """Return a copy of the first environment as it is now."""
-    state = env.engine.state
-    parts = state.coordinates.pack(), env.task.markers(state), state.props
-    packed, markers, props = (x[0].to("cpu", copy=True) for x in parts)
-    return Frame(Coordinates.unpack(packed), markers, props)
+    """Return a copy of the first environment as it is now, with its ghost and its status."""
+    frame, names = Frame.of(env), env.styles.names
+    ghost = ghost_of(env, frame.coordinates)
+    status = {
+        "Clip": ghost.caption,
+        "Style": names[int(env.styles.style[0])] if len(names) > 1 else None,
+        "Command": env.task.describe_command(env.engine.state),
+    }
+    return replace(frame, ghost=ghost.pose, status={k: text for k, text in status.items() if text})
 
 
 @torch.no_grad()
@@ -66,19 +78,22 @@ def play(
     seconds: float,
     director: Director | None = None,
 ) -> None:
-    """Show one episode of the first environment after another."""
+    """Show one episode of the first environment after another, and act on the viewer's keys."""
     leader = director or Director(env)
 
     def frames() -> Iterator[Frame]:
         leader.reset()
         while True:
             yield current_frame(env)
-            while viewer.keys:
-                steer(env, viewer.keys.popleft())
-            if env.advance(policy(leader.cue())).done[0]:
+            keys = [viewer.keys.popleft() for _ in range(len(viewer.keys))]
+            for key in keys:
+                if key == "push":
+                    push(env)
+                elif key != "reset" and steer(env, key):
+                    leader.stand_down()
+            if "reset" in keys or leader.step(policy).done[0] or leader.has_arrived:
                 leader.reset()
 
-    explain(env)
     show(frames(), viewer, seconds, env.control_hz)
 
 

@@ -1,4 +1,4 @@
-"""The scene as it is drawn: a lit floor, the character and its goal's markers."""
+"""The scene as it is drawn: a lit floor, the character, its goal's markers and a ghost."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from amp_isaac.character.kinematics import pose_at_origin, standing_height
+from amp_isaac.character.model import Character
 from amp_isaac.env.environment import Environment
 from amp_isaac.errors import ViewerError
 from amp_isaac.state import Coordinates
@@ -18,6 +20,11 @@ from amp_isaac.world.scene import GROUND, Scene
 
 WIDTH, HEIGHT = 640, 480
 _RED = [0.85, 0.15, 0.2, 1]
+GHOST_RGBA = (0.15, 0.8, 0.35, 0.35)
+_GHOST = "amp_isaac_ghost_"  # begins the names of its bodies
+_OUT_OF_SIGHT = -1e4  # the height of a ghost that is not shown
+_NO_FOG = 1e4  # MuJoCo's window turns fog on with the ghost's key, so it begins this far away.
+_ACROSS_THE_VIEW = torch.tensor([0.906, 0.423, 0.0])
 _BLOCKS = ([0.72, 0.66, 0.55, 1], [0.64, 0.58, 0.48, 1])
 
 
@@ -28,11 +35,32 @@ class Frame:
     coordinates: Coordinates
     markers: Tensor  # [markers, 3]
     props: Tensor = field(default_factory=lambda: torch.zeros(0, 13))
+    ghost: Coordinates | None = None  # the clip's pose
+    status: dict[str, str] = field(default_factory=dict)  # texts to show, by their labels
+
+    @staticmethod
+    def of(env: Environment) -> Frame:
+        """Return a copy of the first environment as it is now, with no ghost and no status."""
+        state = env.engine.state
+        parts = state.coordinates.pack(), env.task.markers(state), state.props
+        packed, markers, props = (x[0].to("cpu", copy=True) for x in parts)
+        return Frame(Coordinates.unpack(packed), markers, props)
 
 
 def root_height(env: Environment) -> float:
     """Return the highest that the clips take the root, which sets a camera's scale."""
     return max(0.25, float(env.reference.library.states[:, 2].max()))
+
+
+def size_of(character: Character) -> float:
+    """Return the height or, for a long character, the length that a camera must take in."""
+    half_length = float(pose_at_origin(character, character.standing)[0][:, 0].abs().max())
+    return max(standing_height(character), 1.4 * half_length + 0.2)
+
+
+def beside(size: float) -> Tensor:
+    """Return the way [3] from a character of this size to a second figure, left of it in view."""
+    return -1.3 * size * _ACROSS_THE_VIEW
 
 
 def require_stage() -> None:
@@ -50,14 +78,18 @@ class Stage:
         markers: int = 0,
         bones: Sequence[tuple[int, int, float]] = (),
         aside: Tensor | None = None,
+        ghost: bool = False,
     ) -> None:
         """A frame's markers are drawn as balls, or as `bones`: two markers, and a length.
 
-        `height` sets the camera's scale. It looks at a point `aside` from the character.
+        `height` sets the camera's scale. It looks at a point `aside` from the character. Only
+        with `ghost` can it draw a frame's ghost.
         """
         require_stage()
         spec = scene.mujoco_spec()
         _decorate(spec)
+        if ghost:
+            _add_ghost(spec, scene)
         shapes = [(mujoco.mjtGeom.mjGEOM_SPHERE, [0.04, 0, 0])] * markers
         shapes += [(mujoco.mjtGeom.mjGEOM_CAPSULE, [height / 50, b[2] / 2, 0]) for b in bones]
         for kind, size in shapes:
@@ -66,19 +98,25 @@ class Stage:
         self.model = spec.compile()
         self.data = mujoco.MjData(self.model)
         self.height, self._bones = height, [list(bone[:2]) for bone in bones]
+        bodies = range(self.model.nbody)
+        self.ghost_bodies = [i for i in bodies if self.model.body(i).name.startswith(_GHOST)]
         self._aside = np.zeros(2) if aside is None else aside[:2].numpy()
 
     @staticmethod
-    def of(env: Environment) -> Stage:
-        return Stage(
-            env.engine.scene, root_height(env), env.task.markers(env.engine.state).shape[1]
-        )
+    def of(env: Environment, ghost: bool = False) -> Stage:
+        markers = env.task.markers(env.engine.state).shape[1]
+        scene, height = env.engine.scene, root_height(env)
+        if ghost:  # There must be room for it beside a long character too.
+            height = max(height, size_of(scene.character))
+        return Stage(scene, height, markers, ghost=ghost)
 
     def pose(self, frame: Frame) -> None:
-        c = frame.coordinates
-        self.data.qpos[:] = torch.cat(
-            [c.root_pos, c.root_quat, c.joint_pos, frame.props[:, :7].flatten()]
-        ).numpy()
+        parts = [_qpos(frame.coordinates), frame.props[:, :7].flatten()]
+        if self.ghost_bodies:
+            parts.append(_qpos(frame.ghost or frame.coordinates))
+            if frame.ghost is None:
+                parts[-1][2] = _OUT_OF_SIGHT
+        self.data.qpos[:] = torch.cat(parts).numpy()
         markers = frame.markers.double().numpy()
         self.data.mocap_pos[:] = markers[self._bones].mean(1) if self._bones else markers
         for quat, (start, end) in zip(self.data.mocap_quat, self._bones):
@@ -95,6 +133,22 @@ class Stage:
 
     def follow(self, camera: mujoco.MjvCamera) -> None:
         camera.lookat[:2] = self.data.subtree_com[1, :2] + self._aside
+
+
+def _qpos(c: Coordinates) -> Tensor:
+    return torch.cat([c.root_pos, c.root_quat, c.joint_pos])
+
+
+def _add_ghost(spec: mujoco.MjSpec, scene: Scene) -> None:
+    """Add a see-through copy of the character, whose joints come after the props'."""
+    copy = Scene(scene.character).mujoco_spec()
+    for index, body in enumerate(copy.bodies[1:]):
+        body.name = body.name or str(index)
+    for geom in copy.geoms:
+        geom.material, geom.rgba = "", [*GHOST_RGBA[:3], GHOST_RGBA[3] * (geom.rgba[3] > 0)]
+    for extra in [*copy.lights, *copy.cameras]:
+        copy.delete(extra)
+    spec.worldbody.add_frame().attach_body(copy.worldbody.first_body(), _GHOST, "")
 
 
 def _decorate(spec: mujoco.MjSpec) -> None:
@@ -132,6 +186,7 @@ def _decorate(spec: mujoco.MjSpec) -> None:
         diffuse=[0.55, 0.55, 0.55],
     )
     spec.visual.headlight.ambient = [0.3, 0.3, 0.3]
+    spec.visual.map.fogstart, spec.visual.map.fogend = _NO_FOG, 2 * _NO_FOG
     spec.visual.map.shadowclip = 1.5
     spec.visual.quality.shadowsize = 1024
     spec.visual.global_.offwidth, spec.visual.global_.offheight = WIDTH, HEIGHT

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
+from collections.abc import Mapping
 
+import glfw
 import mujoco.viewer
 
+from amp_isaac.viewing.controls import KEYS, Controlled
 from amp_isaac.viewing.stage import Frame, Stage
 
-_SPACE = 32
-_KEYS = {265: "up", 264: "down", 263: "left", 262: "right", 257: "enter"}  # GLFW's codes
+_CONTROL_OF_CODE = {getattr(glfw, f"KEY_{key.upper()}"): name for name, key in KEYS.items()}
 
 
-class WindowViewer:
-    def __init__(self, stage: Stage) -> None:
-        self.paused, self._stage = False, stage
-        self.keys: deque[str] = deque()
+class WindowViewer(Controlled):
+    """It shows the status at the top left, and its controls at the bottom left."""
+
+    def __init__(self, stage: Stage, controls: Mapping[str, str]) -> None:
+        super().__init__(controls)
+        self._stage = stage
+        self._status: dict[str, str] | None = None
         earlier = set(threading.enumerate())
         self._window = mujoco.viewer.launch_passive(
             stage.model,
@@ -33,8 +37,10 @@ class WindowViewer:
         if not self._window.is_running():
             return False
         with self._window.lock():
-            self._stage.pose(frame)
+            self._stage.pose(self.visible(frame))
             self._stage.follow(self._window.cam)
+        if frame.status != self._status:
+            self._write(frame.status)
         self._window.sync()
         return True
 
@@ -43,7 +49,18 @@ class WindowViewer:
         for thread in self._threads:  # a process that exits while the window still draws crashes
             thread.join(timeout=30)
 
-    def _on_key(self, key: int) -> None:
-        self.paused ^= key == _SPACE
-        if key in _KEYS:
-            self.keys.append(_KEYS[key])
+    def _write(self, status: dict[str, str]) -> None:
+        self._status, corners = status, mujoco.mjtGridPos
+        keys = {KEYS[name]: does for name, does in self.controls.items()}
+        tables = [(corners.mjGRID_TOPLEFT, status), (corners.mjGRID_BOTTOMLEFT, keys)]
+        self._window.set_texts(
+            [
+                (mujoco.mjtFont.mjFONT_NORMAL, corner, "\n".join(table), "\n".join(table.values()))
+                for corner, table in tables
+                if table
+            ]
+        )
+
+    def _on_key(self, code: int) -> None:
+        if code in _CONTROL_OF_CODE:
+            self.press(_CONTROL_OF_CODE[code])

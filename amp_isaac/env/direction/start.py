@@ -28,7 +28,7 @@ class Start:
 
 
 def find_start(
-    clips: Sequence[Clip], name: str | None, frame: int | None, style: str = ""
+    clips: Sequence[Clip], name: str | None, frame: int | None, style: str | None = None
 ) -> Start:
     """Return the start in a frame of a clip.
 

@@ -12,6 +12,7 @@ from isaacgym import insist
 
 SIM_PHYSX, UP_AXIS_Y, UP_AXIS_Z, DOF_MODE_POS, CC_LAST_SUBSTEP, MESH_VISUAL = 0, 0, 1, 1, 1, 2
 KEY_SPACE, KEY_F, KEY_ESCAPE = "space", "f", "escape"
+KEY_G, KEY_H, KEY_P, KEY_R = "g", "h", "p", "r"
 KEY_UP, KEY_DOWN, KEY_LEFT, KEY_RIGHT, KEY_ENTER = "up", "down", "left", "right", "enter"
 FRAME = [
     "query_viewer_has_closed",
