@@ -72,6 +72,7 @@ def test_a_file_is_read_as_people_save_it(text):
         ("commands", "time,speed\n0,1\n4000,1", "line 3: its time is 4000, past the limit"),
         ("commands", "time,speed\n0,1\n,2", "line 3: it has no time"),
         ("commands", "time,speed\n0,fast", "line 2: its speed is 'fast', not a number"),
+        ("commands", "time,speed\n0,1\n#REF!,2", "line 3: its time is '#REF!'"),
         ("commands", "time,speed\n0,nan", "line 2: its speed is 'nan'"),
         ("commands", "time,speed\n0,1,5", "line 2: it has 3 values"),
         ("commands", "time,speed\n0,1\n1,9", "line 3: its speed is 9, .* trained on 1 to 5"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ STYLE = "style"  # the one column that holds names
 _MAX_MEGABYTES = 16
 _MOST_TITLES = 100  # lines
 _DELIMITERS = ";\t|,"
+_COMMENT = re.compile("#(?![A-Z/0]+[!?]|N/A)")  # A spreadsheet's error, such as #REF!, is none.
 _SHOWN = 40  # characters of a bad cell
 
 
@@ -67,7 +69,9 @@ def _file_rows(path: Path, columns: list[str]) -> list[Row]:
     lines = _lines(path)
     top = _header_index([line for _, line in lines], columns)
     body = [
-        (where, line) for where, line in lines[0 if top is None else top + 1 :] if line[0] != "#"
+        (where, line)
+        for where, line in lines[0 if top is None else top + 1 :]
+        if not _COMMENT.match(line)
     ]
     if top is not None:
         where, header = lines[top]
