@@ -18,18 +18,19 @@ from typing import TYPE_CHECKING, Any, Optional, Union
 
 from amp_isaac import files
 from amp_isaac.config.reading import Request, read_request
+from amp_isaac.config.recording import MAX_RECORD_SECONDS
 from amp_isaac.errors import ConfigError, require
 from amp_isaac.isaac_import import import_isaac_gym
 from amp_isaac.results import Callback, Run
 
 if TYPE_CHECKING:
     from amp_isaac.deploy.policy import TrainedPolicy
+    from amp_isaac.env.direction.rows import Source as Rows
     from amp_isaac.env.environment import Environment
     from amp_isaac.run.experiment import Experiment
 
 PathLike = Union[str, "os.PathLike[str]"]
 Settings = Optional["Mapping[str, Any]"]
-MAX_RECORD_SECONDS = 3600
 
 
 def train(settings: Settings = None, callbacks: Sequence[Callback] = ()) -> Run:
@@ -74,13 +75,26 @@ def evaluate(policy: PathLike, settings: Settings = None) -> dict[str, Any]:
 
 
 def play(
-    policy: PathLike, settings: Settings = None, *, browser: bool = False, seconds: float = math.inf
+    policy: PathLike,
+    settings: Settings = None,
+    *,
+    browser: bool = False,
+    seconds: float = math.inf,
+    clip: str | None = None,
+    start: int | None = None,
+    style: str | None = None,
+    commands: Rows | None = None,
+    path: Rows | None = None,
 ) -> None:
-    """Show a policy in a window or a browser, until that is closed or `seconds` have passed."""
+    """Show a policy in a window or a browser, until that is closed or `seconds` have passed.
+
+    The other arguments direct each episode, as in `record`.
+    """
     experiment = _playing(policy, settings)
+    from amp_isaac.env.direction.director import Direction
     from amp_isaac.run import playing
 
-    playing.watch(experiment, browser, seconds)
+    playing.watch(experiment, Direction(clip, start, style, commands, path), browser, seconds)
 
 
 def record(
@@ -88,28 +102,48 @@ def record(
     output: PathLike,
     settings: Settings = None,
     *,
-    seconds: float = 10.0,
+    seconds: float | None = None,
     loop: bool = False,
     force: bool = False,
+    ghost: bool = False,
+    clip: str | None = None,
+    start: int | None = None,
+    style: str | None = None,
+    commands: Rows | None = None,
+    path: Rows | None = None,
 ) -> Path:
     """Write one episode of a policy to a file, and return that file's path.
 
+    A tracker performs its take from the first frame to the last, in accurate physics.
+
     Args:
         output: A video (.mp4 or .gif), or a clip (.npz or .bvh).
-        seconds: The episode's length. A fall ends it sooner.
+        seconds: The episode's length: by default the whole of a tracker's take, a timeline or a
+            path, and otherwise 10. A fall ends it sooner.
         loop: Keep only the cycle that closes best, as a looping clip.
         force: Replace `output` if it exists.
+        ghost: Draw the clip in the video too.
+        clip: The name of the clip to start in, if there are several.
+        start: The frame to start in, by the numbers of the clip's file.
+        style: The name of the style to keep to.
+        commands: A timeline, as a CSV file or a list of rows. A row has a time, the task's command
+            and any style, as in `{"time": 0, "speed": 1.5, "direction": 90}` or `(0, 1.5, 90)`.
+        path: Waypoints to follow, given in the same way. A row has x, y and any speed and style.
     """
     rule = f"positive, and at most {MAX_RECORD_SECONDS}"
-    require(0 < seconds <= MAX_RECORD_SECONDS, "--seconds", seconds, rule)
+    require(seconds is None or 0 < seconds <= MAX_RECORD_SECONDS, "--seconds", seconds, rule)
     request = _request(settings, policy)
+    from amp_isaac.env.direction.director import Direction
     from amp_isaac.mocap.formats import writers
     from amp_isaac.run import experiment, playing
     from amp_isaac.viewing.video import ENCODINGS
 
-    path = files.new_output(output, [*([] if loop else ENCODINGS), *writers.WRITERS], force)
-    playing.record(experiment.playing_experiment(request), path, seconds, loop)
-    return path
+    direction = Direction(clip, start, style, commands, path)
+    file = files.new_output(output, [*([] if loop else ENCODINGS), *writers.WRITERS], force)
+    rule = "a video, as --ghost is drawn only there"
+    require(not ghost or file.suffix.lower() in ENCODINGS, "--output", file, rule)
+    playing.record(experiment.playing_experiment(request), file, direction, seconds, loop, ghost)
+    return file
 
 
 def export(
