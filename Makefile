@@ -63,5 +63,5 @@ AND_MOCAP := ,mocap
 # On 3.8 pip backtracks for minutes, and uv does not.
 .venv38/.done: .venv/.dev
 	micromamba create --quiet --yes --prefix ./.venv38 -c conda-forge python=3.8 "pytorch=2.4.*=cpu*"
-	$(BIN)/uv pip install --quiet --python .venv38/bin/python -e ".[formats]" joblib pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python .venv38/bin/python -e . joblib pytest pytest-xdist
 	touch $@

@@ -263,11 +263,8 @@ def test_a_binary_fbx_cannot_unpack_past_the_limit(humanoid, tmp_path, monkeypat
         take_of(path, humanoid)
 
 
-@pytest.mark.parametrize("kind", ["gltf", "fbx"])
-def test_without_the_formats_extra_the_error_says_what_to_install(
-    humanoid, tmp_path, monkeypatch, kind
-):
-    path = write(kind, tmp_path, humanoid, sway_clip(humanoid))
+def test_without_the_formats_extra_the_error_says_what_to_install(humanoid, tmp_path, monkeypatch):
+    path = write("fbx", tmp_path, humanoid, sway_clip(humanoid))
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ClipError, match=r"\[formats\] extra"):
         take_of(path, humanoid)

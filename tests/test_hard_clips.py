@@ -333,7 +333,8 @@ def test_the_correspondence_leads_back_to_the_file(humanoid, walk, scheme):
         "r7:LeftLeg",
     ]
     assert_close(match.scale * match.take.pos[:, 0] + match.shift, pos[:, 0], atol=0.01, rtol=0)
-    for body, alignment in match.alignments(fitted.clip, humanoid).items():
+    assert len(match.alignments) == 4  # the pelvis, the head and the feet
+    for body, alignment in match.alignments.items():
         driven = rotations.multiply(match.take.quat[:, match.joints[body]], alignment)
         assert rotations.difference(driven, quat[:, body]).norm(dim=-1).mean() < math.radians(2)
 

@@ -18,13 +18,14 @@ from amp_isaac.files import new_output
 from amp_isaac.mocap import output_folder, summary
 from amp_isaac.mocap.audit.faults import LIMITS
 from amp_isaac.mocap.data_set import DataSet
-from amp_isaac.mocap.formats.writers import WRITERS
+from amp_isaac.mocap.formats.writers import CLIP_SUFFIXES, write_clip
 from amp_isaac.mocap.load import find_entries, load_entries, load_entry, mirrored
 from amp_isaac.mocap.loaded import Loaded, figure_text
 from amp_isaac.mocap.options import ClipOptions, Treatment
 from amp_isaac.mocap.sets import Entry, entries_among
 from amp_isaac.motion.clip import Clip
 from amp_isaac.progress import progress
+from amp_isaac.world.scene import Scene
 
 _log = logging.getLogger(__name__)
 _FOOT_FAULTS = {"sinking_m", "skating_mps"}  # those that pinning the feet repairs
@@ -37,11 +38,13 @@ def convert(options: Namespace) -> None:
     # Training takes a written clip as finished, so this is the place to finish a recording.
     treatment = Treatment(not options.no_ground, always_pin=True)
     output = Path(os.path.expanduser(options.output))
-    is_file = output.suffix.lower() in WRITERS or (output.suffix and not _is_data_set(entries))
+    is_file = output.suffix.lower() in CLIP_SUFFIXES or (
+        output.suffix and not _is_data_set(entries)
+    )
     if output.is_dir() or not is_file:
         _convert_all(entries, character, treatment, output, options.force)
         return
-    path = new_output(output, WRITERS, options.force)
+    path = new_output(output, CLIP_SUFFIXES, options.force)
     data_set = load_entries(entries, character, treatment)
     summary.log_notes(data_set)
     entry, loaded = _only(data_set, "give a folder as --output")
@@ -145,7 +148,7 @@ def _convert_all(
 
 def _write(path: Path, entry: Entry, loaded: Loaded, character: Character) -> Clip:
     clip = mirrored(loaded.clip, character) if entry.options.mirror else loaded.clip
-    WRITERS[path.suffix.lower()](path, clip, character)
+    write_clip(path, clip, Scene(character))
     return clip
 
 

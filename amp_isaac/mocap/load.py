@@ -113,8 +113,7 @@ def _load_repaired(character: Character, treatment: Treatment, entry: Entry) -> 
 
 def import_file(path: Path, character: Character, options: ClipOptions = _NO_OPTIONS) -> Imported:
     """Read a motion file, cut it to the chosen frames and retarget it to the character."""
-    mapping = load_mapping(options.mapping)
-    mapping = replace(mapping, animation=options.animation or mapping.animation)
+    mapping = mapping_of(options)
     name = f"{path.stem} {mapping.animation}" if mapping.animation else path.stem
     owner = load_character(mapping.character) if mapping.character else character
     with containers.reading(path):
@@ -125,17 +124,28 @@ def import_file(path: Path, character: Character, options: ClipOptions = _NO_OPT
         loop = motion.loop and not options.frames if options.loop is None else options.loop
         motion = replace(motion, fps=float(mapping.fps or motion.fps), loop=loop)
         if isinstance(motion, Take):
-            frames = _frames_to_keep(motion, name, options, mapping)
-            rest = mapping.rest_frame
-            upright = None if rest is None else motion.quat[rest]
-            take = replace(motion.cut(frames), upright=upright)
-            fitted = retarget(take, name, character, mapping)
-            return Imported(fitted, motion.weight, is_finished=False, first_frame=frames.start)
+            return import_take(motion, name, character, options, mapping)
         take = take_of(motion, character)
         frames = _frames_to_keep(take, name, options, mapping)
         clip = replace(motion.cut(frames), name=name)
         fitted = as_it_is(clip, take.cut(frames), character)
         return Imported(fitted, weight=None, is_finished=is_finished, first_frame=frames.start)
+
+
+def mapping_of(options: ClipOptions) -> MappingFile:
+    """Load the options' mapping file. An animation that they name replaces its own."""
+    mapping = load_mapping(options.mapping)
+    return replace(mapping, animation=options.animation or mapping.animation)
+
+
+def import_take(
+    take: Take, name: str, character: Character, options: ClipOptions, mapping: MappingFile
+) -> Imported:
+    """Cut a file's take to the chosen frames, and retarget it to the character."""
+    frames = _frames_to_keep(take, name, options, mapping)
+    upright = None if mapping.rest_frame is None else take.quat[mapping.rest_frame]
+    fitted = retarget(replace(take.cut(frames), upright=upright), name, character, mapping)
+    return Imported(fitted, take.weight, is_finished=False, first_frame=frames.start)
 
 
 def mirrored(clip: Clip, character: Character) -> Clip:

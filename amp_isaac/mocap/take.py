@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import body_poses, pose_at_origin
@@ -17,7 +18,11 @@ from amp_isaac.motion.clip import Clip, check_timing
 
 _log = logging.getLogger(__name__)
 BONE_TOLERANCE = 0.03  # metres by which the joints of two skeletons that are alike may differ
+UNITS = (1.0, 0.01, 0.001, 0.0254)  # metres in a metre, centimetre, millimetre and inch
+Y_UP = torch.tensor([0.5, -0.5, -0.5, -0.5])  # turns our left, up and forward to x, y and z
 _PARALLEL = 0.98  # the least cosine between two hinges' axes, or two bones, that are alike
+_SAME_PLACE = 2e-4  # of a skeleton's size: no more than rounding
+_SAME_TURN = 1e-4  # radians
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,7 @@ class Skeleton:
     names: Sequence[str]
     parents: Sequence[int]  # -1 for the root
     offsets: Tensor  # [joints, 3]: from the parent, in the rest pose
+    axes: Tensor | None = None  # [joints, 4]: their world rotations at rest, if they have any
 
     def rest(self) -> Tensor:
         """Return the joints' positions [joints, 3] in the rest pose, relative to the root."""
@@ -41,6 +47,18 @@ class Skeleton:
         while self.parents[path[-1]] >= 0:
             path.append(self.parents[path[-1]])
         return path[::-1]
+
+    def below(self, joint: int) -> list[int]:
+        """Return this joint and all that it carries."""
+        found = {joint}
+        for other, parent in enumerate(self.parents):
+            if parent in found:
+                found.add(other)
+        return sorted(found)
+
+    def fork(self, joints: Sequence[int]) -> int:
+        """Return the last joint that carries all of these."""
+        return max(set.intersection(*(set(self.path_to(joint)) for joint in joints)))
 
 
 @dataclass(frozen=True)
@@ -84,8 +102,60 @@ class Take:
                 quat[:, joint] = rotations.multiply(quat[:, parent], quat[:, joint])
         return Take(skeleton, float(fps), loop, pos, quat)
 
-    def cut(self, frames: slice) -> Take:
+    def cut(self, frames: slice | Tensor) -> Take:
         return replace(self, pos=self.pos[frames], quat=self.quat[frames])
+
+    def local(self) -> tuple[Tensor, Tensor]:
+        """Return the joints' positions and rotations in their parents' frames."""
+        return in_parents(self.skeleton.parents, self.pos, self.quat)
+
+    def turned(self, turn: Tensor) -> Take:
+        """Return the take, with its rest pose, rotated by `turn` [4]."""
+        matrix, axes = rotations.to_matrix(turn).T, self.skeleton.axes
+        skeleton = replace(
+            self.skeleton,
+            offsets=self.skeleton.offsets @ matrix,
+            axes=axes if axes is None else rotations.multiply(turn, axes),
+        )
+        quat, upright = (
+            q if q is None else torch.cat([q[..., :1], q[..., 1:] @ matrix], -1)
+            for q in (self.quat, self.upright)
+        )
+        assert quat is not None
+        return replace(self, skeleton=skeleton, pos=self.pos @ matrix, quat=quat, upright=upright)
+
+    def scaled(self, factor: float) -> Take:
+        skeleton = replace(self.skeleton, offsets=factor * self.skeleton.offsets)
+        return replace(self, skeleton=skeleton, pos=factor * self.pos)
+
+    def departures(self, other: Take) -> tuple[Tensor, Tensor]:
+        """Mark the joints that ever sit, and that ever turn, otherwise than in `other`: [joints].
+
+        That is of the same skeleton, and has as many frames.
+        """
+        (moves, turns), (other_moves, other_turns) = self.local(), other.local()
+        size = self.skeleton.rest().norm(dim=-1).max()
+        return (
+            (moves - other_moves).norm(dim=-1).amax(0) > _SAME_PLACE * size,
+            rotations.difference(turns, other_turns).norm(dim=-1).amax(0) > _SAME_TURN,
+        )
+
+
+def in_parents(parents: Sequence[int], pos: Tensor, quat: Tensor) -> tuple[Tensor, Tensor]:
+    """Express world poses [frames, joints, ...] in the parents' frames. The root's stays."""
+    back = rotations.inverse(quat[:, list(parents)])
+    moves = rotations.rotate(back, pos - pos[:, list(parents)])
+    turns = rotations.multiply(back, quat)
+    moves[:, 0], turns[:, 0] = pos[:, 0], quat[:, 0]
+    return moves, turns
+
+
+def swing(start: Tensor, end: Tensor) -> Tensor:
+    """Return the least rotation [..., 4] that turns the direction `start` [..., 3] to `end`."""
+    start, end = normalize(start, dim=-1), normalize(end, dim=-1)
+    cosine = (start * end).sum(-1, keepdim=True)
+    quat = torch.cat([(1 + cosine).clamp(min=1e-9), torch.linalg.cross(start, end)], -1)
+    return normalize(quat, dim=-1)
 
 
 def take_of(clip: Clip, character: Character) -> Take:

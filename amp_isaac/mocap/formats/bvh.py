@@ -20,7 +20,7 @@ from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap.formats import containers, validation
 from amp_isaac.mocap.formats.mapping import MappingFile
-from amp_isaac.mocap.take import Skeleton, Take, take_of
+from amp_isaac.mocap.take import Y_UP, Skeleton, Take, take_of
 from amp_isaac.motion.clip import Clip
 
 NAME, SUFFIXES, KEYS = "BVH", (".bvh",), ("file",)
@@ -30,7 +30,8 @@ END_SITE = " end"  # after its joint's name
 _HIERARCHY = re.compile(r"^[ \t]*ROOT\b|\bHIERARCHY\s+(?=ROOT\b)", re.IGNORECASE | re.MULTILINE)
 _MOTION = re.compile(r"\bMOTION\s+Frames\s*:\s*(\S+)\s+Frame\s+Time\s*:\s*(\S+)", re.IGNORECASE)
 _CHANNELS = [f"{axis}{kind}" for kind in ("position", "rotation") for axis in "xyz"]
-_FILE_AXES = [1, 2, 0]  # of a file that we write: left, up and forward, in centimetres
+_CENTIMETRES = 100  # in a metre. They are the unit of a file whose hierarchy we write.
+_LOST = 0.02  # of a skeleton's size: the most by which missing channels may put a joint off
 
 
 @dataclass(frozen=True)
@@ -66,20 +67,56 @@ class BvhFile:
         )
         return replace(take, is_z_up=False)
 
+    def posed(self, take: Take) -> BvhFile:
+        """Return the file with the poses of `take`, which has its skeleton and as many frames.
+
+        A joint that already sits or turns as in the take keeps those numbers.
+
+        Raises:
+            ClipError: A joint lacks the channels for its motion.
+        """
+        (moves, turns), (has_moved, has_turned) = take.local(), take.departures(self.take())
+        rows, start = self.rows.copy(), 0
+        for joint, own in enumerate(self.channels):
+            values, start = rows[:, start : start + len(own)], start + len(own)
+            places, hinges = (
+                {"xyz".index(name[0]): at for at, name in enumerate(own) if name.endswith(kind)}
+                for kind in ("position", "rotation")
+            )
+            if has_moved[joint]:
+                values[:, list(places.values())] = moves[:, joint, list(places)].numpy()
+            if has_turned[joint] and hinges:
+                columns = list(hinges.values())
+                values[:, columns] = _euler(turns[:, joint], list(hinges), values[0, columns])
+        result, size = replace(self, rows=rows), self.skeleton.rest().norm(dim=-1).max()
+        is_off = (result.take().pos - take.pos).norm(dim=-1).amax(0) > _LOST * size
+        if is_off.any():
+            raise ClipError(
+                f"{self.skeleton.names[int(is_off.int().argmax())]} cannot follow the motion, as "
+                "it or a joint above it has too few channels. Write a .glb instead"
+            )
+        return result
+
+    def save(self, path: Path) -> None:
+        _save(path, self.hierarchy, self.rows, self.frame_time)
+
 
 def read(content: dict[str, Any], character: Character, mapping: MappingFile) -> Take:
     """Read a BVH file as a take, in the file's own unit and axes."""
     return _parse(content["file"], mapping.fps).take()
 
 
-def load(path: Path) -> BvhFile:
-    """Parse the BVH file at `path`. A `ClipError` names the file."""
+def load(path: Path, fps: float | None = None) -> BvhFile:
+    """Parse the BVH file at `path`. A single pose counts as two frames.
+
+    `fps`, if given, replaces its frame time. A `ClipError` names the file.
+    """
     with containers.reading(path):
         containers.check_file(path)
-        return _parse(path, None)
+        return _parse(path, fps, pose_suffices=True)
 
 
-def _parse(path: Path, fps: float | None) -> BvhFile:
+def _parse(path: Path, fps: float | None, pose_suffices: bool = False) -> BvhFile:
     """Parse a file. `fps`, if given, replaces its frame time."""
     text = path.read_text("utf-8-sig")
     start, motion = _HIERARCHY.search(text), _MOTION.search(text)
@@ -91,8 +128,11 @@ def _parse(path: Path, fps: float | None) -> BvhFile:
     count, period = int(_number(motion[1])), 1 / fps if fps else _number(motion[2])
     if not period > 0:
         raise ClipError(f"its Frame Time is {motion[2]}, not a positive number of seconds")
+    frames = text[motion.end() :]
+    if pose_suffices and count == 1:
+        count, frames = 2, f"{frames}\n{frames}"
     validation.check_take_size(count, 1 / period, len(channels))
-    rows = _frames(text[motion.end() :], count, sum(map(len, channels)))
+    rows = _frames(frames, count, sum(map(len, channels)))
     return BvhFile(hierarchy, skeleton, channels, rows, period)
 
 
@@ -182,46 +222,71 @@ def _frames(text: str, count: int, width: int) -> np.ndarray:
 
 
 def write(path: Path, clip: Clip, character: Character) -> None:
-    """Write a clip as BVH, in centimetres with y up, as Blender expects.
+    """Write a clip as `write_take` does.
 
     Each body is a joint, and the rest pose is the model's zero pose.
     """
     take, (_, rest_quat) = take_of(clip, character), pose_at_origin(character, character.joint_rest)
-    parents, count = list(take.skeleton.parents), len(take.pos)
-    above = rotations.inverse(take.quat[:, parents])
-    local, moves = (
-        rotations.multiply(above, take.quat),
-        rotations.rotate(above, take.pos - take.pos[:, parents]),
-    )
-    local[:, 0], moves[:, 0] = take.quat[:, 0], take.pos[:, 0]
+    write_take(path, take, rotations.rotate(rest_quat, 2 * character.body_com))
+
+
+def write_take(path: Path, take: Take, tips: torch.Tensor | None = None) -> None:
+    """Write a take in metres with z up as BVH, in centimetres with y up, as Blender expects.
+
+    `tips` [joints, 3] gives the end sites. By default they carry on a quarter of the last bone.
+    """
+    ends = take.skeleton.offsets / 4
+    if tips is not None:
+        ends = torch.where(tips.norm(dim=-1, keepdim=True) > 0.01, tips, ends)
+    ends = _CENTIMETRES * rotations.rotate(Y_UP, ends)
+    take = take.turned(Y_UP).scaled(_CENTIMETRES)
+    skeleton, (moves, turns) = take.skeleton, take.local()
     lines, columns = ["HIERARCHY"], []
 
     def offset(vector: torch.Tensor) -> str:
-        return "OFFSET " + " ".join(f"{value:.4f}" for value in 100 * vector[_FILE_AXES])
+        return "OFFSET " + " ".join(f"{value:.4f}" for value in vector)
 
-    def add(body: int, indent: str) -> None:
-        rest, name = take.skeleton.offsets[body], "_".join(character.body_names[body].split())
+    def add(joint: int, indent: str) -> None:
+        rest, name = skeleton.offsets[joint], "_".join(skeleton.names[joint].split())
         channels = ["Yrotation", "Xrotation", "Zrotation"]
-        if not body or (moves[:, body] - rest).abs().max() > 1e-4:  # a hinge off the body's origin
+        if not joint or (moves[:, joint] - rest).abs().max() > 0.01:
             channels = ["Xposition", "Yposition", "Zposition", *channels]
-            columns.append(100 * moves[:, body, _FILE_AXES].numpy())
-        turn = Rotation.from_quat(local[:, body, [*(axis + 1 for axis in _FILE_AXES), 0]].numpy())
-        columns.append(np.degrees(np.unwrap(turn.as_euler("YXZ"), axis=0)))
+            columns.append(moves[:, joint].numpy())
+        columns.append(_euler(turns[:, joint], [1, 0, 2], np.zeros(3)))
         inner = [offset(rest), f"CHANNELS {len(channels)} {' '.join(channels)}"]
-        if body not in parents:
-            tip = rotations.rotate(rest_quat[body], 2 * character.body_com[body])
-            inner += ["End Site", "{", "\t" + offset(tip if tip.norm() > 0.01 else rest / 4), "}"]
-        lines.extend([f"{indent}{'JOINT' if body else 'ROOT'} {name}", indent + "{"])
+        if joint not in skeleton.parents:
+            inner += ["End Site", "{", "\t" + offset(ends[joint]), "}"]
+        lines.extend([f"{indent}{'JOINT' if joint else 'ROOT'} {name}", indent + "{"])
         lines.extend(f"{indent}\t{line}" for line in inner)
-        for child in (child for child, parent in enumerate(parents) if parent == body):
+        for child in (child for child, parent in enumerate(skeleton.parents) if parent == joint):
             add(child, indent + "\t")
         lines.append(indent + "}")
 
+    add(0, "")
+    _save(path, "\n".join([*lines, ""]), np.hstack(columns), 1 / take.fps)
+
+
+def _save(path: Path, hierarchy: str, rows: np.ndarray, frame_time: float) -> None:
+    period = np.format_float_positional(frame_time, 9)
+    header = f"{hierarchy}MOTION\nFrames: {len(rows)}\nFrame Time: {period}"
+    rows = rows.astype(float).round(6) + 0.0  # with no negative zero
+    with files.atomic_write(path) as scratch:
+        np.savetxt(scratch, rows, "%.7g", header=header, comments="", encoding="utf-8")
+
+
+def _euler(quat: torch.Tensor, axes: list[int], near: np.ndarray) -> np.ndarray:
+    """Return degrees [frames, axes] about up to three axes in turn, which make up `quat`.
+
+    Of the many sets of such angles, each frame takes the nearest to the frame before, and the
+    first frame the nearest to `near`. So a program that plays between the frames shows no flip.
+    """
+    order = "".join("XYZ"[axis] for axis in dict.fromkeys([*axes, 0, 1, 2]))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Gimbal lock")  # any of the solutions there will do
-        add(0, "")
-    header = "\n".join([*lines, "MOTION", f"Frames: {count}", f"Frame Time: {1 / clip.fps:.8f}"])
-    with files.atomic_write(path) as scratch:
-        np.savetxt(
-            scratch, np.hstack(columns), "%.4f", header=header, comments="", encoding="utf-8"
-        )
+        angles = Rotation.from_quat(quat[:, [1, 2, 3, 0]].numpy()).as_euler(order)
+    angles = np.vstack([np.radians(np.pad(near, (0, 3 - len(axes)))), angles])
+    twins = angles * [1, -1, 1] + np.pi
+    stays, swaps = (np.cos(each[1:] - angles[:-1]).sum(-1) for each in (angles, twins))
+    is_twin = np.cumsum(np.append(False, swaps > stays)) % 2 == 1
+    angles = np.unwrap(np.where(is_twin[:, None], twins, angles), axis=0)
+    return np.asarray(np.degrees(angles[1:, : len(axes)]))

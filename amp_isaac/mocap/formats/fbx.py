@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import re
 import subprocess
@@ -52,7 +53,10 @@ def _ends_early(path: Path) -> bool:
 
 def _ask(path: Path, *animation: str) -> dict[str, Any]:
     """Run `fbx_process` on a file, and return its answer."""
-    rigs.require_library("ufbx", "FBX, on Python 3.11 or later,")
+    if importlib.util.find_spec("ufbx") is None:
+        raise ClipError(
+            "reading FBX, on Python 3.11 or later, needs the [formats] extra: pip install ufbx"
+        )
     if _ends_early(path):
         raise ClipError("the file is truncated or not FBX: it does not end in a closing brace")
     limit = str(containers.MAX_FILE_MB)

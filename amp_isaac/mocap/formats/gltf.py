@@ -140,8 +140,7 @@ class _Document:
 
 def _split(data: bytes) -> tuple[Any, bytes | None]:
     """Split a GLB file into its JSON and its binary chunk."""
-    rigs.require_library("pygltflib", "GLB")
-    import pygltflib
+    import pygltflib  # It is slow to import, and most runs do not need it.
 
     class Plain(pygltflib.GLTF2):
         """It keeps the JSON as it is. Typed objects take seconds for a file of many animations."""

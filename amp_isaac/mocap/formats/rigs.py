@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import re
 from dataclasses import dataclass, field
 
@@ -47,12 +46,6 @@ class Node:
     tracks: dict[str, Track] = field(default_factory=dict)
 
 
-def require_library(module: str, kind: str) -> None:
-    """Refuse a `kind` of file if the library that opens it is not installed."""
-    if importlib.util.find_spec(module) is None:
-        raise ClipError(f"reading {kind} needs the [formats] extra: pip install {module}")
-
-
 def take_of_scene(
     nodes: list[Node],
     up: str,
@@ -82,7 +75,9 @@ def take_of_scene(
     top = next(j for j, node in enumerate(nodes) if node.is_joint or parents.count(j) != 1)
     names, parents = [node.name for node in nodes[top:]], [above - top for above in parents[top:]]
     rest = rest_pos[0, top:]
-    skeleton = Skeleton(names, parents, torch.from_numpy(rest - rest[[0, *parents[1:]]]))
+    offsets = np.vstack([rest[:1], rest[1:] - rest[parents[1:]]])
+    axes = np.vstack([own.as_quat() for own in rest_turns[top:]], dtype=np.float32)[:, [3, 0, 1, 2]]
+    skeleton = Skeleton(names, parents, torch.from_numpy(offsets), torch.from_numpy(axes))
     quats = torch.from_numpy(np.stack(quat[top:], 1, dtype=np.float32))
     is_z_up = not mapping.up and _stands(names, rest)
     return Take(skeleton, fps, False, torch.from_numpy(pos[:, top:].copy()), quats, is_z_up)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-import numpy as np
 import torch
-from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from amp_isaac import rotations
 from amp_isaac.character.ik import Point
-from amp_isaac.character.model import Character
-from amp_isaac.mocap.support import clip_poses
+from amp_isaac.character.limbs import Limb
+from amp_isaac.mocap.retarget.anatomy import Bones
+from amp_isaac.mocap.smoothing import smoothed
 from amp_isaac.mocap.take import Take
-from amp_isaac.motion.clip import Clip
+
+_SWAY_SECONDS = 0.15
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,41 @@ class Bone:
     body: int  # the body that it is named after, and that turns with it
     points: tuple[Point, Point]  # its near and far end on the character
     joints: tuple[int, int]  # the same in the take
+
+
+@dataclass(frozen=True)
+class Girdle:
+    """The hips or the shoulders, left and then right."""
+
+    points: Sequence[Point]  # on the character
+    joints: Sequence[int]  # in the take
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The hinge of a knee or an elbow, on both skeletons."""
+
+    limb: Limb
+    bones: Bones
+    axis: Tensor  # [3], in the frame of the take's upper bone: that bone x the lower one
+    sign: int  # -1 if the character's folds the other way, and 0 if the two are not matched
+
+
+@dataclass(frozen=True)
+class Foothold:
+    """A point of the character's leg that follows the tip of one of the take's."""
+
+    point: Point
+    chain: Sequence[int]  # the take's joints, from the hip to that tip
+    gap: Tensor  # [3]: from the take's hip to the character's, in the root's frame
+    clearance: float  # metres by which the tip is above the floor when it is down
+
+    def offset(self, root_quat: Tensor, fps: float) -> Tensor:
+        """Return the way [frames, 3] from the take's tip to the character's point."""
+        # Without the sway of each stride, which would drag a planted foot.
+        way = smoothed(rotations.rotate(root_quat, self.gap), _SWAY_SECONDS * fps)
+        way[:, 2] = -self.clearance
+        return way
 
 
 @dataclass(frozen=True)
@@ -42,6 +77,12 @@ class Correspondence:
         shift: What put the take's feet at the height of the character's: [3].
         joints: The take's joint that drives each body, by their indices.
         bones: The bones whose directions were matched.
+        alignments: For each body whose whole rotation was matched, the rotation [4] between the
+            rest poses. The body's is `multiply(take.quat[:, joint], alignment)`.
+        girdles: The hips, under `foot`, and any shoulders, under `hand`. A take of the character's
+            own skeleton has none, nor any folds or footholds.
+        folds: Of each limb, by `left_foot` and so on.
+        footholds: Of each leg, by the same keys.
     """
 
     take: Take
@@ -50,40 +91,17 @@ class Correspondence:
     shift: Tensor
     joints: dict[int, int]
     bones: Sequence[Bone]
+    alignments: dict[int, Tensor]
+    girdles: dict[str, Girdle] = field(default_factory=dict)
+    folds: dict[str, Fold] = field(default_factory=dict)
+    footholds: dict[str, Foothold] = field(default_factory=dict)
 
     def bone_errors(self, body_pos: Tensor, body_quat: Tensor) -> Tensor:
         """Return the angles [frames, bones] between the character's bones and the take's."""
-        ours, theirs = self._directions(body_pos, body_quat)
-        return 2 * ((ours - theirs).norm(dim=-1) / 2).clamp(max=1).asin()
-
-    def alignments(self, clip: Clip, character: Character) -> dict[int, Tensor]:
-        """Return the rotation [4] between the rest poses, for each body in `joints`.
-
-        A body's world rotation is `multiply(take.quat[:, joint], alignment)`, as nearly as the
-        retargeted `clip` allows. The alignment of a body with a bone lays that on the take's.
-        """
-        pos, quat = clip_poses(clip, character)
-        ours, theirs = self._directions(pos, quat)
-        columns, found = {bone.body: index for index, bone in enumerate(self.bones)}, {}
-        for body, joint in self.joints.items():
-            back = rotations.inverse(self.take.quat[:, joint])
-            turns = rotations.multiply(back, quat[:, body])[:, [1, 2, 3, 0]]
-            mean = Rotation.from_quat(turns.numpy()).mean()
-            if body in columns:
-                own = rotations.rotate(rotations.inverse(quat[:, body]), ours[:, columns[body]])
-                wanted = rotations.rotate(back, theirs[:, columns[body]]).mean(0).numpy()
-                mean = Rotation.align_vectors(wanted, mean.apply(own.mean(0).numpy()))[0] * mean
-            found[body] = torch.tensor(np.roll(mean.as_quat(), 1), dtype=torch.float32)
-        return found
-
-    def _directions(self, body_pos: Tensor, body_quat: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the directions [frames, bones, 3] of the character's bones, and of the take's."""
         points = [point for bone in self.bones for point in bone.points]
         bodies = [point.body for point in points]
         offsets = torch.stack([point.offset for point in points]) if points else torch.zeros(0, 3)
         ours = body_pos[:, bodies] + rotations.rotate(body_quat[:, bodies], offsets)
         theirs = self.take.pos[:, [joint for bone in self.bones for joint in bone.joints]]
-        return (
-            normalize(ours[:, 1::2] - ours[:, ::2], dim=-1),
-            normalize(theirs[:, 1::2] - theirs[:, ::2], dim=-1),
-        )
+        ours, theirs = (normalize(ends[:, 1::2] - ends[:, ::2], dim=-1) for ends in (ours, theirs))
+        return 2 * ((ours - theirs).norm(dim=-1) / 2).clamp(max=1).asin()

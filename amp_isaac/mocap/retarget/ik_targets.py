@@ -21,12 +21,11 @@ from amp_isaac.errors import ClipError
 from amp_isaac.mocap.formats.mapping import MappingFile
 from amp_isaac.mocap.retarget.anatomy import Anatomy, Bones, rest_up
 from amp_isaac.mocap.retarget.arms import BONE_WEIGHT, TWIST_WEIGHT, Arm, base_joints, limb_goals
-from amp_isaac.mocap.retarget.correspondence import Bone
+from amp_isaac.mocap.retarget.correspondence import Bone, Fold, Foothold, Girdle
 from amp_isaac.mocap.retarget.hinges import top_speed
 from amp_isaac.mocap.retarget.sides import bend_about, side_line
-from amp_isaac.mocap.smoothing import smoothed
 from amp_isaac.mocap.support import above_local_floor
-from amp_isaac.mocap.take import Take
+from amp_isaac.mocap.take import Take, swing
 
 _X, _Y, _Z = torch.eye(3)
 _STRAIGHT = 0.1  # the sine of a bend too slight to show a hinge's axis
@@ -46,6 +45,7 @@ class IkTargets:
         top_speeds: The rad/s [frames - 1] past which a hinge of a hip jumps, by joint.
         joints: The take's joint that drives each body.
         bones: The bones whose directions are matched.
+        alignments, girdles, folds, footholds: As in `Correspondence`.
         root_pos: The root's position for the solver to start from: [frames, 3].
         root_quat: The root's rotation for the solver to start from: [frames, 4].
         scale: Metres on the character for each unit of the take.
@@ -88,11 +88,17 @@ class IkTargets:
         self.top_speeds: dict[int, Tensor] = {}
         self.joints = {0: anatomy.pelvis}
         self.bones: list[Bone] = []
+        self.alignments: dict[int, Tensor] = {}
+        self.girdles: dict[str, Girdle] = {}
+        self.folds: dict[str, Fold] = {}
+        self.footholds: dict[str, Foothold] = {}
         self.root_pos, self.root_quat = self._add_trunk()
         for key, (limb, bones) in self._limbs.items():
             if key in self._legs:
                 self._add_foot(key, *self._legs[key])
-            if not self._is_quadruped:
+            if self._is_quadruped:
+                self._note_fold(key, self._knee_sign(bones), 0)
+            else:
                 (self._add_leg if key in self._legs else self._add_arm)(key, limb, bones)
 
     def _whole(self, limb: Limb, bones: Bones) -> Limb:
@@ -153,8 +159,11 @@ class IkTargets:
         two.
         """
         pairs = [self._limbs[f"{side}_{role}"] for side in ("left", "right")]
-        left, right = (self.pos[:, b.top if self._is_quadruped else b.base] for _, b in pairs)
-        return (left + right) / 2, normalize(left - right, dim=-1), [limb.base for limb, _ in pairs]
+        points = [limb.base for limb, _ in pairs]
+        joints = [bones.top if self._is_quadruped else bones.base for _, bones in pairs]
+        self.girdles[role] = Girdle(points, joints)
+        left, right = self.pos[:, joints].unbind(1)
+        return (left + right) / 2, normalize(left - right, dim=-1), points
 
     def _add_trunk(self) -> tuple[Tensor, Tensor]:
         """Add the goals of the trunk and head, and return a first guess of the root's pose."""
@@ -173,12 +182,13 @@ class IkTargets:
                 hip_line + shoulder_line, torch.linalg.cross(upward, hip_line + shoulder_line)
             )
         else:
-            quat = self._facing(self._anatomy.pelvis, hip_line, upward)
+            self.alignments[0] = self._facing(self._anatomy.pelvis, hip_line, upward)
+            quat = rotations.multiply(self._take.quat[:, self._anatomy.pelvis], self.alignments[0])
             self.goals += ik.orientation(0, quat, 0.6)
             for head in self._character.roles.get("head", []):
                 if self._anatomy.head is not None and "left_hand" in self._limbs:
-                    turn = self._facing(self._anatomy.head, shoulder_line, upward)
-                    self.upper_goals += self._turn_goals(head, self._anatomy.head, turn, 0.3)
+                    axes = self._facing(self._anatomy.head, shoulder_line, upward)
+                    self.upper_goals += self._turn_goals(head, self._anatomy.head, axes, 0.3)
         self._centre = centre
         self._own_centre = torch.stack([point.at(*self._standing) for point in anchors]).mean(0)
         tip = self._legs["left_foot"][0].end.at(*self._standing)
@@ -191,8 +201,7 @@ class IkTargets:
         """Find where the arms meet on both skeletons, and the character's joints above that."""
         arms = [self._limbs[f"{side}_hand"] for side in ("left", "right")]
         ours = set.intersection(*(set(self._character.path_to(limb.tip)) for limb, _ in arms))
-        theirs = set.intersection(*(set(self._take.skeleton.path_to(b.end)) for _, b in arms))
-        self._chest = max(theirs)
+        self._chest = self._take.skeleton.fork([bones.end for _, bones in arms])
         self.joints.setdefault(max(ours), self._chest)
         if not self._is_quadruped:
             ends = [*(limb.tip for limb, _ in arms), *self._character.roles.get("head", [])]
@@ -200,15 +209,13 @@ class IkTargets:
             self.upper_joints = {j for body in above for j in self._character.joints_of(body)}
 
     def _facing(self, joint: int, left: Tensor, upward: Tensor) -> Tensor:
-        """Return how a joint of the trunk has turned from upright and facing +x: [frames, 4]."""
+        """Return the axes [4] of a joint of the trunk, forward, left and up, in its own frame."""
         up, at_rest = self._mean_in_frame(joint, upward), rest_up(self._take, self._anatomy)
         if self._take.upright is not None:
             up = rotations.rotate(rotations.inverse(self._take.upright[joint]), _Z)
         elif at_rest is not None and up @ at_rest > 0.5:
             up = at_rest
-        return rotations.multiply(
-            self._take.quat[:, joint], rotations.from_axes(self._mean_in_frame(joint, left), up)
-        )
+        return rotations.from_axes(self._mean_in_frame(joint, left), up)
 
     def _mean_in_frame(self, joint: int, vectors: Tensor, frames: Tensor | None = None) -> Tensor:
         """Return the mean of world vectors [frames, 3] in a joint's own frame."""
@@ -220,18 +227,17 @@ class IkTargets:
         hip = self.pos[:, self._chain(bones)[0]] - self._centre
         theirs = rotations.rotate(rotations.inverse(self.root_quat), hip).mean(0)
         gap = (limb.base.at(*self._standing) - self._own_centre - theirs) * (_X + _Y)
-        # Without the sway of each stride, which would drag a planted foot.
-        shift = smoothed(rotations.rotate(self.root_quat, gap), 0.15 * self._take.fps)
-        target = self._tips[key] + shift * (_X + _Y) + self.lift
-        clearance = self._tips[key][:, 2].quantile(0.05) - self.floor
-        if self._is_quadruped and clearance < _TOE_CLEARANCE * self._length:
-            target = target - clearance * _Z
+        clearance = float(self._tips[key][:, 2].quantile(0.05)) - self.floor
+        is_down = self._is_quadruped and clearance < _TOE_CLEARANCE * self._length
+        hold = Foothold(limb.end, self._chain(bones), gap, clearance if is_down else 0.0)
+        self.footholds[key] = hold
+        target = self._tips[key] + hold.offset(self.root_quat, self._take.fps) + self.lift
         self.goals.append(ik.position(limb.end, target, 8 / self._length))
         if limb.has_ankle and not self._is_quadruped:
-            self.goals += self._turn_goals(limb.tip, bones.end, self._foot_turn(bones), 0.7)
+            self.goals += self._turn_goals(limb.tip, bones.end, self._foot_axes(bones), 0.7)
 
-    def _foot_turn(self, bones: Bones) -> Tensor:
-        """Return how a foot has turned from lying flat: [frames, 4].
+    def _foot_axes(self, bones: Bones) -> Tensor:
+        """Return the axes [4] of a foot that lies flat, in its own frame.
 
         It is taken to be flat where its ankle is lowest under an upright shin.
         """
@@ -256,10 +262,11 @@ class IkTargets:
             )
             across = torch.linalg.cross(normalize(up, dim=0), toward_toe)
             left = across if across @ left > 0.2 else left  # the next joint may be a heel
-        return rotations.multiply(self._take.quat[:, bones.end], rotations.from_axes(left, up))
+        return rotations.from_axes(left, up)
 
     def _add_arm(self, key: str, limb: Limb, bones: Bones) -> None:
         ways = *self._directions(bones), self._fold_axis(bones, -1)
+        self._note_fold(key, -1, 1)
         self.upper_goals += limb_goals(limb, *ways)
         chain = self._take.quat[:, [self._chest, bones.base, bones.middle]]
         speed = top_speed(chain, self._take.fps)
@@ -273,8 +280,9 @@ class IkTargets:
         self.top_speeds.update(dict.fromkeys(base_joints(self._character, limb), speed))
         own_axis = rotations.rotate(self._standing[1][limb.middle.body], limb.fold_axis)
         own_sign, whole = 1 if own_axis[1] > 0 else -1, self._legs[key][0]
-        axis = own_sign * self._knee_axis(bones)
-        if own_sign != self._knee_sign(bones) or (bones.hock is not None and whole is limb):
+        axis, sign = own_sign * self._knee_axis(bones), self._knee_sign(bones)
+        self._note_fold(key, sign, own_sign * sign)
+        if own_sign != sign or (bones.hock is not None and whole is limb):
             self.goals.append(ik.direction(limb.middle.body, limb.fold_axis, axis, TWIST_WEIGHT))
             return
         self.goals += limb_goals(limb, *self._directions(bones), axis)
@@ -311,11 +319,24 @@ class IkTargets:
 
     def _fold_axis(self, bones: Bones, sign: int) -> Tensor:
         """Return a knee's or elbow's hinge axis, which shows even a straight limb's twist."""
-        normal = torch.linalg.cross(*self._directions(bones))
-        axis = self._mean_in_frame(bones.base, normal)
+        return rotations.rotate(self._take.quat[:, bones.base], self._hinge(bones, sign))
+
+    def _hinge(self, bones: Bones, sign: int) -> Tensor:
+        """Return that axis [3] in the upper bone's frame.
+
+        A limb that never bends is taken to have swung up from hanging, where its axis is `sign`
+        times the way to the left.
+        """
+        upper, lower = self._directions(bones)
+        normal = torch.linalg.cross(upper, lower)
         if normal.norm(dim=-1).max() < _STRAIGHT:
-            axis = self._mean_in_frame(bones.base, sign * rotations.rotate(self.root_quat, _Y))
-        return rotations.rotate(self._take.quat[:, bones.base], normalize(axis, dim=0))
+            down, left = (rotations.rotate(self.root_quat, axis) for axis in (-_Z, _Y))
+            normal = rotations.rotate(swing(down, upper), sign * left)
+        return normalize(self._mean_in_frame(bones.base, normal), dim=0)
+
+    def _note_fold(self, key: str, sign: int, own_sign: int) -> None:
+        limb, bones = self._limbs[key]
+        self.folds[key] = Fold(limb, bones, self._hinge(bones, sign), own_sign)
 
     def _add_vector(
         self, to: list[ik.Point], start: list[ik.Point], way: Tensor, weight: float
@@ -328,7 +349,9 @@ class IkTargets:
         )
         self.goals.append(ik.Goal(terms, length * way, weight / max(length, 1e-3)))
 
-    def _turn_goals(self, body: int, joint: int, turn: Tensor, weight: float) -> list[ik.Goal]:
-        """Make the goals that a body turns from its standing pose by `turn`, as `joint` does."""
+    def _turn_goals(self, body: int, joint: int, axes: Tensor, weight: float) -> list[ik.Goal]:
+        """Make the goals that a body turns from its standing pose as the `axes` of `joint` do."""
         self.joints[body] = joint
-        return ik.orientation(body, rotations.multiply(turn, self._standing[1][body]), weight)
+        self.alignments[body] = rotations.multiply(axes, self._standing[1][body])
+        quat = rotations.multiply(self._take.quat[:, joint], self.alignments[body])
+        return ik.orientation(body, quat, weight)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from scipy.spatial.transform import Rotation
@@ -26,14 +26,13 @@ from amp_isaac.mocap.retarget.correspondence import Bone, Correspondence
 from amp_isaac.mocap.retarget.ik_targets import IkTargets
 from amp_isaac.mocap.retarget.sides import check_sides
 from amp_isaac.mocap.smoothing import resampled, smoothed, spread_jumps
-from amp_isaac.mocap.take import BONE_TOLERANCE, Take
+from amp_isaac.mocap.take import BONE_TOLERANCE, UNITS, Take
 from amp_isaac.motion.clip import Clip
 
 _log = logging.getLogger(__name__)
 _KEY_HZ = 10  # frames solved from scratch in a second. Those between start from them.
 _KEY_STEPS = 12
 _LONG_BONE = 0.25  # of the character's longest. A shorter one has no telling direction.
-_UNITS = (1.0, 0.01, 0.001, 0.0254)  # metres in a metre, centimetre, millimetre and inch
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,7 @@ def retarget(take: Take, name: str, character: Character, mapping: MappingFile) 
 def as_it_is(clip: Clip, take: Take, character: Character) -> Retargeted:
     """Describe a clip that needs no retargeting. `take` is the same motion, from `take_of`."""
     joints = {body: body for body in range(len(character.body_names))}
-    no_turn, bones = _upright(torch.eye(3)[2]), _own_bones(character, joints)
-    match = Correspondence(take, no_turn, 1.0, torch.zeros(3), joints, bones)
+    match = _joint_for_joint(take, _upright(torch.eye(3)[2]), 1.0, character, joints)
     return Retargeted(clip, take.pos, take.skeleton.parents, match)
 
 
@@ -78,7 +76,7 @@ def _fit(
         anatomy = check_sides(take, anatomy, name)
     up = up_axis(take, anatomy, mapping)
     turn = _upright(up)
-    take = _turned(take, turn)
+    take = take.turned(turn)
     targets = IkTargets(take, anatomy, character, mapping)
     start = ik.Pose(
         targets.root_pos, targets.root_quat, character.standing.repeat(len(take.pos), 1)
@@ -103,7 +101,18 @@ def _fit(
     if "left_hand" not in anatomy.limbs and character.roles.get("hand"):
         _log.warning("%s: no joint is named like a hand, so the arms stay still", name)
     floor = min(targets.floor, float(targets.pos[..., 2].amin(-1).median()))
-    match = Correspondence(take, turn, targets.scale, targets.lift, targets.joints, targets.bones)
+    match = Correspondence(
+        take,
+        turn,
+        targets.scale,
+        targets.lift,
+        targets.joints,
+        targets.bones,
+        targets.alignments,
+        targets.girdles,
+        targets.folds,
+        targets.footholds,
+    )
     return pose, match, targets.pos - torch.tensor([0, 0, floor])
 
 
@@ -125,18 +134,6 @@ def _upright(up: Tensor) -> Tensor:
     return rotations.inverse(rotations.from_axes(up.abs().roll(-1), up))
 
 
-def _turned(take: Take, turn: Tensor) -> Take:
-    """Rotate a take together with its rest pose."""
-    matrix = rotations.to_matrix(turn).T
-    skeleton = replace(take.skeleton, offsets=take.skeleton.offsets @ matrix)
-    quat, upright = (
-        q if q is None else torch.cat([q[..., :1], q[..., 1:] @ matrix], -1)
-        for q in (take.quat, take.upright)
-    )
-    assert quat is not None
-    return replace(take, skeleton=skeleton, pos=take.pos @ matrix, quat=quat, upright=upright)
-
-
 def _own_skeleton(take: Take, character: Character, mapping: MappingFile) -> Correspondence | None:
     """Recognise a take that has the character's bodies and zero pose. Any other gives None."""
     names = ["_".join(name.lower().split()) for name in take.skeleton.names]
@@ -147,15 +144,24 @@ def _own_skeleton(take: Take, character: Character, mapping: MappingFile) -> Cor
     wanted = pose_at_origin(character, character.joint_rest)[0][list(joints)]
     rest = take.skeleton.rest()
     rest = rest[list(joints.values())] - rest[joints[0]]
-    for up, unit in itertools.product(torch.eye(3)[1:], _UNITS):
+    for up, unit in itertools.product(torch.eye(3)[1:], UNITS):
         turn = _upright(up)
         if (unit * rotations.rotate(turn, rest) - wanted).norm(dim=-1).max() < BONE_TOLERANCE:
             is_up = not mapping.up or up[AXES.index(mapping.up) % 3]
             if not is_up or mapping.scale not in (None, unit):
                 return None
-            bones = _own_bones(character, joints)
-            return Correspondence(_turned(take, turn), turn, unit, torch.zeros(3), joints, bones)
+            return _joint_for_joint(take.turned(turn), turn, unit, character, joints)
     return None
+
+
+def _joint_for_joint(
+    take: Take, turn: Tensor, unit: float, character: Character, joints: dict[int, int]
+) -> Correspondence:
+    """Describe a take of the character's own skeleton, which `turn` has already set upright."""
+    rest = pose_at_origin(character, character.joint_rest)[1]
+    alignments = {body: rest[body] for body in sorted({0, *character.joint_body})}
+    bones = _own_bones(character, joints)
+    return Correspondence(take, turn, unit, torch.zeros(3), joints, bones, alignments)
 
 
 def _own_bones(character: Character, joints: dict[int, int]) -> list[Bone]:
