@@ -101,6 +101,7 @@ def record(
     seconds: float | None = None,
     loop: bool = False,
     force: bool = False,
+    skeleton: PathLike | None = None,
     clip: str | None = None,
     start: int | None = None,
 ) -> Path:
@@ -109,11 +110,12 @@ def record(
     A tracker performs its take from the first frame to the last, in accurate physics.
 
     Args:
-        output: A video (.mp4 or .gif), or a clip (.npz or .bvh).
+        output: A video (.mp4 or .gif), or a clip (.npz, .bvh or .glb).
         seconds: The episode's length: by default a tracker's whole take, and otherwise 10. A fall
             ends it sooner.
         loop: Keep only the cycle that closes best, as a looping clip.
         force: Replace `output` if it exists.
+        skeleton: A motion file, on whose skeleton a .bvh or a .glb is written.
         clip: The name of the clip to start in, if there are several.
         start: The frame to start in, by the numbers of the clip's file.
     """
@@ -121,13 +123,16 @@ def record(
     require(seconds is None or 0 < seconds <= MAX_RECORD_SECONDS, "--seconds", seconds, rule)
     request = _request(settings, policy)
     from amp_isaac.env.direction.director import Direction
-    from amp_isaac.mocap.formats import writers
+    from amp_isaac.mocap.formats.writers import CLIP_SUFFIXES
+    from amp_isaac.mocap.user_skeleton import SKELETON_SUFFIXES
     from amp_isaac.run import experiment, playing
     from amp_isaac.viewing.video import ENCODINGS
 
     direction = Direction(clip, start)
-    file = files.new_output(output, [*([] if loop else ENCODINGS), *writers.WRITERS], force)
-    playing.record(experiment.playing_experiment(request), file, direction, seconds, loop)
+    source = None if skeleton is None else os.fspath(skeleton)
+    suffixes = [*([] if loop else ENCODINGS), *CLIP_SUFFIXES]
+    file = files.new_output(output, suffixes if source is None else SKELETON_SUFFIXES, force)
+    playing.record(experiment.playing_experiment(request), file, direction, seconds, loop, source)
     return file
 
 

@@ -50,9 +50,12 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
 
     record = command("record", "record", "write a video or a clip of a policy")
-    record.add_argument("-o", "--output", type=Path, required=True, help=".mp4, .gif, .npz or .bvh")
+    record.add_argument(
+        "-o", "--output", type=Path, required=True, help=".mp4, .gif, .npz, .bvh or .glb"
+    )
     record.add_argument("--seconds", type=_seconds, help="default: a tracker's take, else 10")
     record.add_argument("--loop", action="store_true", help="keep one cycle, as a looping clip")
+    record.add_argument("--skeleton", metavar="SOURCE", help="write on this motion file's skeleton")
     record.add_argument("--force", action="store_true", help="replace the output if it exists")
     _add_direction(record)
 
@@ -110,7 +113,7 @@ def _add_motion(motion: argparse.ArgumentParser) -> None:
 
     convert = command("import", "convert", "retarget and repair motion files, and save the clips")
     convert.add_argument(
-        "-o", "--output", type=Path, required=True, help=".npz or .bvh, or a folder"
+        "-o", "--output", type=Path, required=True, help=".npz, .bvh or .glb, or a folder"
     )
     convert.add_argument("--mirror", action="store_true", help="swap left and right")
     convert.add_argument("--force", action="store_true", help="replace the output if it exists")

@@ -62,6 +62,7 @@ def record(options: Namespace, overrides: list[str]) -> None:
         parse_overrides(overrides),
         seconds=options.seconds,
         loop=options.loop,
+        skeleton=options.skeleton,
         force=options.force,
         **_direction(options),
     )

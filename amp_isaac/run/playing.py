@@ -17,7 +17,9 @@ from amp_isaac.evaluation.episodes import SEED, run_episodes
 from amp_isaac.evaluation.resemblance import CLIP_SHARES
 from amp_isaac.evaluation.verdict import judge
 from amp_isaac.learn.networks import Actor
-from amp_isaac.mocap.formats.writers import WRITERS
+from amp_isaac.mocap.formats.writers import CLIP_SUFFIXES, write_clip
+from amp_isaac.mocap.options import ClipOptions
+from amp_isaac.mocap.user_skeleton import Followed, UserSkeleton
 from amp_isaac.run import building, takes
 from amp_isaac.run.experiment import Experiment
 from amp_isaac.run.performance import Performance
@@ -59,19 +61,35 @@ def evaluate(experiment: Experiment) -> dict[str, Any]:
 
 
 def record(
-    experiment: Experiment, path: Path, direction: Direction, seconds: float | None, loop: bool
+    experiment: Experiment,
+    path: Path,
+    direction: Direction,
+    seconds: float | None,
+    loop: bool,
+    skeleton: str | None = None,
 ) -> None:
     """Write one episode as a clip or a video, by the suffix of `path`."""
-    write_clip = WRITERS.get(path.suffix.lower())
-    if write_clip is None:
+    if path.suffix.lower() not in CLIP_SUFFIXES:
         video.check_rendering()
-    performance = perform(experiment, direction, seconds)
-    if write_clip:
-        recording = performance.recording(path.stem)
-        recording = recording.looped() if loop else recording
-        write_clip(path, recording.clip, experiment.character)
+        perform(experiment, direction, seconds).write_video(path)
+        return
+    own = None if skeleton is None else user_skeleton(experiment, skeleton)
+    recording = perform(experiment, direction, seconds).recording(path.stem)
+    recording = recording.looped() if loop else recording
+    if own:
+        start = recording.start
+        followed = Followed(start.clip, start.seconds) if start else None
+        own.write(path, recording.clip, recording.scene, recording.props, followed)
     else:
-        performance.write_video(path)
+        write_clip(path, recording.clip, recording.scene, recording.props)
+
+
+def user_skeleton(experiment: Experiment, source: str) -> UserSkeleton:
+    """Open a file for its skeleton. If it is the run's motion, that one's options hold for it."""
+    config, options = experiment.config, ClipOptions()
+    if Path(source).name == Path(config.motion).name:
+        options = ClipOptions(mapping=config.motion_mapping, animation=config.motion_animation)
+    return UserSkeleton(source, experiment.character, options, config.ground_clips)
 
 
 def perform(experiment: Experiment, direction: Direction, seconds: float | None) -> Performance:
