@@ -64,6 +64,7 @@ def record(options: Namespace, overrides: list[str]) -> None:
         loop=options.loop,
         skeleton=options.skeleton,
         force=options.force,
+        ghost=options.ghost,
         **_direction(options),
     )
     _log.info("Wrote %s", path)
@@ -85,7 +86,7 @@ def report(options: Namespace, more_runs: list[str]) -> None:
 
 
 def _direction(options: Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("clip", "start")}
+    return {name: getattr(options, name) for name in ("clip", "start", "style", "commands", "path")}
 
 
 def _test(chosen: dict[str, Any], settings: dict[str, Any]) -> None:
