@@ -73,6 +73,7 @@ class Take:
     is_z_up: bool = True  # whether the format guarantees it. If not, the up axis is worked out.
     weight: float | None = None  # the sampling weight, if the file gives one
     upright: Tensor | None = None  # `quat` of a frame that the user says stands straight
+    unit: float | None = None  # in metres, if the file states it
     has_true_sides: bool = False  # whether its left and right are certain, and need no check
 
     def __post_init__(self) -> None:

@@ -16,7 +16,7 @@ from amp_isaac import rotations
 from amp_isaac.character.model import Character
 from amp_isaac.errors import ClipError
 from amp_isaac.mocap import formats
-from amp_isaac.mocap.formats import bvh, containers, gltf, validation
+from amp_isaac.mocap.formats import bvh, containers, validation
 from amp_isaac.mocap.load import Imported, import_take, mapping_of
 from amp_isaac.mocap.notes import taking_notes
 from amp_isaac.mocap.options import ClipOptions
@@ -203,9 +203,9 @@ class UserSkeleton:
         scenes.write_skeleton(path, take.scaled(unit), pelvis, start, scene, props, origin, scale)
 
     def _unit(self, match: Correspondence) -> float:
-        """Return the metres in the file's unit: a usual one, or what gives the character's size."""
-        if self._path.suffix.lower() in gltf.SUFFIXES:
-            return 1.0
+        """Return the file's unit in metres: as stated, a usual one, or to the character's size."""
+        if self._take.unit:
+            return self._take.unit
         unit = min(UNITS, key=lambda unit: abs(math.log(unit / match.scale)))
         return unit if 1 / _SIZE_RATIO < unit / match.scale < _SIZE_RATIO else match.scale
 

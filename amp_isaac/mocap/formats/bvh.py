@@ -263,11 +263,11 @@ def write_take(path: Path, take: Take, tips: torch.Tensor | None = None) -> None
         lines.append(indent + "}")
 
     add(0, "")
-    _save(path, "\n".join([*lines, ""]), np.hstack(columns), 1 / take.fps)
+    _save(path, "\n".join([*lines, ""]), np.hstack(columns), round(1 / take.fps, 8))
 
 
 def _save(path: Path, hierarchy: str, rows: np.ndarray, frame_time: float) -> None:
-    period = np.format_float_positional(frame_time, 9)
+    period = np.format_float_positional(frame_time, trim="0")
     header = f"{hierarchy}MOTION\nFrames: {len(rows)}\nFrame Time: {period}"
     rows = rows.astype(float).round(6) + 0.0  # with no negative zero
     with files.atomic_write(path) as scratch:

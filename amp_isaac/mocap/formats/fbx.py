@@ -7,6 +7,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,8 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
         nodes.append(rigs.Node(node["name"], node["parent"], node["is_bone"], node["rest"], tracks))
     start, end = scene["span"]
     span = (start, end) if end > start else (-np.inf, np.inf)
-    return rigs.take_of_scene(nodes, scene["up"], mapping, span, scene["fps"])
+    take = rigs.take_of_scene(nodes, scene["up"], mapping, span, scene["fps"])
+    return replace(take, unit=scene["unit"])
 
 
 def _ends_early(path: Path) -> bool:

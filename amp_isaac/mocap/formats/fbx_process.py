@@ -74,6 +74,7 @@ def _describe(path: str, index: int | None) -> dict[str, Any]:
     return {
         "nodes": nodes,
         "up": _AXES[settings.axes.up],
+        "unit": settings.unit_meters,
         "fps": settings.frames_per_second,
         "span": (stack.time_begin, stack.time_end),
     }

@@ -6,6 +6,7 @@ import base64
 import functools
 import json
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -46,7 +47,7 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
         if "node" in target and target["path"] in rigs.PARTS:
             track = document.track(animation["samplers"][channel["sampler"]])
             nodes[target["node"]].tracks[target["path"]] = track
-    return rigs.take_of_scene(nodes, "y", mapping)
+    return replace(rigs.take_of_scene(nodes, "y", mapping), unit=1.0)
 
 
 def _rest(node: dict[str, Any]) -> dict[str, list[float]]:

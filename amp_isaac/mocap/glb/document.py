@@ -101,7 +101,7 @@ class GlbFile:
             normals[~normals.any(-1), 1] = 1  # of a face with no area
             columns = {"POSITION": (vertices, "<f4"), "NORMAL": (normals, "<f4")}
             if root is not None:
-                owners = np.concatenate([[s.owner] * len(s.mesh.vertices) for s in own])
+                owners = np.concatenate([[s.joint] * len(s.mesh.vertices) for s in own])
                 whole = np.tile([1, 0, 0, 0], (len(owners), 1))
                 columns.update(JOINTS_0=(owners[:, None] * whole, "<u2"), WEIGHTS_0=(whole, "<f4"))
             attributes = {k: self._accessor(*v, gltf.ARRAY_BUFFER) for k, v in columns.items()}

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from amp_isaac.mocap.glb.document import GlbFile
-from amp_isaac.mocap.glb.meshes import Shape, bone_shapes, scene_shapes
+from amp_isaac.mocap.glb.meshes import ball_shape, bone_shapes, character_shapes, terrain_shapes
 from amp_isaac.mocap.take import Take, take_of
 from amp_isaac.motion.clip import Clip
 from amp_isaac.world.props import POSITION, ROTATION
@@ -19,9 +19,9 @@ _NO_TURN = torch.tensor([1.0, 0.0, 0.0, 0.0])
 
 def write_character(path: Path, clip: Clip, scene: Scene, props: Tensor) -> None:
     """Write a clip with the character's shapes. `props` [frames, props, 7] holds their poses."""
-    file, shapes, take = GlbFile(path.stem), scene_shapes(scene), take_of(clip, scene.character)
-    file.add_skeleton(take, [s for s in shapes if 0 <= s.owner < len(take.skeleton.names)])
-    _add_surroundings(file, scene, shapes, props, clip.fps)
+    file = GlbFile(path.stem)
+    file.add_skeleton(take_of(clip, scene.character), character_shapes(scene.character))
+    _add_surroundings(file, scene, props, clip.fps)
     file.save(path)
 
 
@@ -46,14 +46,13 @@ def write_skeleton(
     """
     file = GlbFile(path.stem)
     file.add_skeleton(take, bone_shapes(take.skeleton, pelvis), start)
-    _add_surroundings(file, scene, scene_shapes(scene), props, take.fps, start, origin, scale)
+    _add_surroundings(file, scene, props, take.fps, start, origin, scale)
     file.save(path)
 
 
 def _add_surroundings(
     file: GlbFile,
     scene: Scene,
-    shapes: list[Shape],
     props: Tensor,
     fps: float,
     start: float = 0.0,
@@ -61,11 +60,9 @@ def _add_surroundings(
     scale: float = 1.0,
 ) -> None:
     if scene.terrain:
-        blocks = [shape for shape in shapes if shape.owner < 0]
+        blocks = terrain_shapes(scene.terrain)
         file.add_object("terrain", blocks, scale, origin + torch.zeros(3), _NO_TURN)
-    for prop, poses in enumerate(props.unbind(1)):
-        own = [s for s in shapes if s.owner == len(scene.character.body_names) + prop]
+    for index, (ball, poses) in enumerate(zip(scene.props, props.unbind(1))):
         pos, quat = origin + scale * poses[:, POSITION], poses[:, ROTATION]
-        file.move(
-            file.add_object(f"prop_{prop}", own, scale, pos[0], quat[0]), pos, quat, fps, start
-        )
+        node = file.add_object(f"prop_{index}", [ball_shape(ball)], scale, pos[0], quat[0])
+        file.move(node, pos, quat, fps, start)
