@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +40,8 @@ def read(content: dict[str, Any], character: Character, mapping: MappingFile) ->
         nodes.append(rigs.Node(node["name"], node["parent"], node["is_bone"], node["rest"], tracks))
     start, end = scene["span"]
     span = (start, end) if end > start else (-np.inf, np.inf)
-    return rigs.take_of_scene(nodes, scene["up"], mapping, span, scene["fps"])
+    take = rigs.take_of_scene(nodes, scene["up"], mapping, span, scene["fps"])
+    return replace(take, unit=scene["unit"])
 
 
 def _ends_early(path: Path) -> bool:
@@ -52,7 +55,10 @@ def _ends_early(path: Path) -> bool:
 
 def _ask(path: Path, *animation: str) -> dict[str, Any]:
     """Run `fbx_process` on a file, and return its answer."""
-    rigs.require_library("ufbx", "FBX, on Python 3.11 or later,")
+    if importlib.util.find_spec("ufbx") is None:
+        raise ClipError(
+            "reading FBX, on Python 3.11 or later, needs the [formats] extra: pip install ufbx"
+        )
     if _ends_early(path):
         raise ClipError("the file is truncated or not FBX: it does not end in a closing brace")
     limit = str(containers.MAX_FILE_MB)
