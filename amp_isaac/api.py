@@ -211,7 +211,7 @@ def register_rl_games(runner: Any) -> None:
     from amp_isaac.learn.rl_games.vecenv import AmpVecEnv
 
     def make_vec_env(settings: dict[str, Any], device: str) -> AmpVecEnv:
-        experiment = _for_environment(settings)
+        experiment = _for_environment(settings, task="imitate")  # The plugin is AMP.
         return AmpVecEnv(_environment(experiment), experiment.config.rewards, device)
 
     plugin.register(runner, make_vec_env)
@@ -230,8 +230,10 @@ def _playing(policy: PathLike, settings: Settings, needs_real_clips: bool = Fals
     return playing_experiment(request, needs_real_clips)
 
 
-def _for_environment(settings: Settings) -> Experiment:
+def _for_environment(settings: Settings, task: str | None = None) -> Experiment:
     request = _request(settings)
+    if task and not {"task.name", "checkpoint"} & set(request.chosen):
+        request = request.with_settings({"task.name": task})
     from amp_isaac.run.experiment import playing_experiment, training_experiment
 
     return (playing_experiment if request.chosen.get("checkpoint") else training_experiment)(

@@ -19,6 +19,7 @@ MAX_FPS = 10_000
 # capture becomes a start that no policy can survive.
 _VELOCITY_SPAN = 2 / 30
 _ACROBATIC_LEAN = math.radians(70)
+_UPSIDE_DOWN = math.radians(135)
 _ACROBATIC_SPIN = 8.0  # rad/s
 _SEAM_YAW = 0.3  # radians. Straight loops miss their first heading by up to this much.
 
@@ -119,6 +120,10 @@ class Clip:
         c = self.sample(torch.arange(0, self.duration, _VELOCITY_SPAN / 2))
         leans = rotations.to_matrix(c.root_quat)[:, 2, 2] < math.cos(_ACROBATIC_LEAN)
         return bool(leans.any() or (c.root_ang_vel.norm(dim=-1) > _ACROBATIC_SPIN).any())
+
+    def turns_over(self) -> bool:
+        """Whether its root is ever nearly upside down, as in a flip or a cartwheel."""
+        return bool(rotations.to_matrix(self.root_quat)[:, 2, 2].min() < math.cos(_UPSIDE_DOWN))
 
     def turn(self) -> Tensor:
         """How far one cycle turns the heading, in radians."""

@@ -22,17 +22,28 @@ from amp_isaac.mocap.load import load_clips
 from amp_isaac.mocap.options import ClipOptions
 from amp_isaac.mocap.sets import has_extra
 from amp_isaac.motion.clip import Clip
+from amp_isaac.motion.repetition import repeats_itself
 from amp_isaac.motion.styles import style_names
 from amp_isaac.run import inheriting, machine
 from amp_isaac.run.checkpoint import Checkpoint, find_checkpoint, load_checkpoint
-from amp_isaac.tasks import derives_from, task_class, task_settings
+from amp_isaac.tasks import derives_from, task_class, task_settings, tracks_frames
 
 _log = logging.getLogger(__name__)
 _DEFAULT_ITERATIONS = 300
 _LEAST_DEFAULT_SAMPLES = 1_800_000
+_TRACKING_ITERATIONS = (400, 5000)  # for clips of no length, and at most
+_TRACKING_ITERATIONS_PER_SECOND = 20  # of the clips
 _MOTION_KEYS = ["motion", "ground_clips", *(f"motion_{name}" for name in vars(ClipOptions()))]
 # Weights are of little use with other values of these, so a run that starts from them takes theirs.
 _KEYS_OF_WEIGHTS = ("train.hidden", "damping_factor", "control_hz", "actor_inputs", "actor_history")
+# Whoever gives one of these has chosen a task, or is setting up AMP.
+_KEYS_AGAINST_TRACKING = (
+    "task.name",
+    "style_weight",
+    "empty_styles",
+    "acrobatic",
+    "train.guide_weight",
+)
 _TERM_KEYS = ("observations.actor", "observations.critic")
 
 
@@ -152,6 +163,11 @@ def _assemble(
         if inherited.get("engine.physics_hz", least) < least:
             del inherited["engine.physics_hz"]
 
+    if not checkpoint and _is_better_tracked(chosen, clips, character):
+        wanted["task.name"] = "track"
+        _log.info(
+            "%s does not repeat itself, so it is tracked. For AMP, add task=imitate.", clips[0].name
+        )
     of_task = _task_layer(wanted)
     wanted = {**wanted, **of_task, **chosen}
     of_clips = _clips_layer(chosen, wanted, clips)
@@ -234,11 +250,22 @@ def _initial_weights(chosen: Layer) -> Checkpoint | None:
     return load_checkpoint(find_checkpoint(policy)) if policy else None
 
 
+def _is_better_tracked(chosen: Layer, clips: list[Clip], character: Character) -> bool:
+    """Whether the motion is one take that does not repeat itself, and nothing asks for AMP."""
+    is_single = len(clips) == 1 + bool(chosen.get("motion_mirror"))
+    is_open = not any(key in chosen for key in _KEYS_AGAINST_TRACKING)
+    return is_open and is_single and not repeats_itself(clips[0], character)
+
+
 def _task_layer(wanted: Layer) -> Layer:
     task = task_class(wanted["task.name"])
     task_weight, style_weight = task.default_weights if task.has_goal else (0, 1)
-    layer = {"task_weight": float(task_weight), "style_weight": float(style_weight)}
-    if derives_from(wanted["task.name"], "track") and not wanted.get("task.phase"):
+    layer = {
+        "task.name": wanted["task.name"],
+        "task_weight": float(task_weight),
+        "style_weight": float(style_weight),
+    }
+    if tracks_frames(wanted["task.name"], wanted.get("task.phase")):
         layer.update(read_file(files.CONFIGS / "task" / "track.yaml"))
     return layer
 
@@ -248,9 +275,16 @@ def _character_layer(character: Character) -> Layer:
 
 
 def _clips_layer(chosen: Layer, wanted: Layer, clips: list[Clip]) -> Layer:
-    """Return the defaults for acrobatics if they are asked for, or if the clips call for them."""
-    is_acrobatic = chosen.get("acrobatic")
-    if is_acrobatic is None:
+    """Return the defaults that depend on the clips: tracking's budget, and those of acrobatics."""
+    layer, is_acrobatic = {}, chosen.get("acrobatic")
+    is_tracked = tracks_frames(wanted["task.name"], wanted.get("task.phase"))
+    if is_tracked and not wanted["max_samples"]:
+        iterations = _TRACKING_ITERATIONS_PER_SECOND * sum(clip.duration for clip in clips)
+        least, most = _TRACKING_ITERATIONS
+        layer["max_iterations"] = min(least + round(iterations), most)
+    if is_acrobatic is None and is_tracked:
+        is_acrobatic = all(clip.turns_over() for clip in clips)
+    elif is_acrobatic is None:
         # A goal or a change of style would lead away from the clip that is followed.
         is_acrobatic = (
             not task_class(wanted["task.name"]).has_goal
@@ -258,8 +292,8 @@ def _clips_layer(chosen: Layer, wanted: Layer, clips: list[Clip]) -> Layer:
             and any(clip.is_acrobatic() for clip in clips)
         )
     if not is_acrobatic:
-        return {}
-    return {"acrobatic": True, **_read_defaults(files.CONFIGS / "acrobatic.yaml", wanted)}
+        return layer
+    return {**layer, "acrobatic": True, **_read_defaults(files.CONFIGS / "acrobatic.yaml", wanted)}
 
 
 def _learner_layer(wanted: Layer) -> Layer:

@@ -98,4 +98,5 @@ def _announce(trainer: Trainer, folder: RunFolder) -> None:
             "; ".join(gaps),
         )
     count = trainer.samples_per_iteration // trainer.config.train.horizon
-    _log.info("Training %s environments in %s", f"{count:,}", folder.path)
+    learner = "" if trainer.config.learner == "ppo" else f" with learner={trainer.config.learner}"
+    _log.info("Training %s environments%s in %s", f"{count:,}", learner, folder.path)

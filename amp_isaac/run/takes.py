@@ -16,18 +16,18 @@ from amp_isaac.config.values import round_up
 from amp_isaac.env.direction.director import Direction
 from amp_isaac.env.direction.start import find_start, frame_at
 from amp_isaac.errors import UserError
+from amp_isaac.evaluation.verdict import ACCURATE_HZ
 from amp_isaac.run.experiment import Experiment
 from amp_isaac.run.performance import Performance
-from amp_isaac.tasks import derives_from
+from amp_isaac.tasks import tracks_frames
 
 _log = logging.getLogger(__name__)
-ACCURATE_PHYSICS_HZ = 960
 _OTHER_CLIP_KEYS = ("character", "ground_clips", "ground_bodies")
 
 
 def is_tracker(config: Config) -> bool:
     """Whether a policy with these settings keeps to its clip's time and path."""
-    return derives_from(config.task["name"], "track") and not config.task.get("phase")
+    return tracks_frames(config.task["name"], config.task.get("phase"))
 
 
 def in_accurate_physics(experiment: Experiment) -> Experiment:
@@ -37,7 +37,7 @@ def in_accurate_physics(experiment: Experiment) -> Experiment:
     """
     config, chosen = experiment.config, without_automatic(experiment.request.chosen)
     if "engine.physics_hz" not in chosen:
-        hz = max(config.engine.physics_hz, round_up(ACCURATE_PHYSICS_HZ, config.control_hz))
+        hz = max(config.engine.physics_hz, round_up(ACCURATE_HZ, config.control_hz))
         config = replace(config, engine=replace(config.engine, physics_hz=hz))
     if not any(key.startswith("randomisation") for key in chosen):
         config = replace(config, randomisation=Randomisation())

@@ -12,7 +12,15 @@ from amp_isaac.errors import ConfigError, require
 from amp_isaac.tasks.base import Task, TaskContext
 from amp_isaac.user_code import import_dotted
 
-__all__ = ["Task", "TaskContext", "derives_from", "make_task", "task_class", "task_settings"]
+__all__ = [
+    "Task",
+    "TaskContext",
+    "derives_from",
+    "make_task",
+    "task_class",
+    "task_settings",
+    "tracks_frames",
+]
 
 
 def task_class(name: str) -> type[Task]:
@@ -34,6 +42,11 @@ def derives_from(name: str, other: str) -> bool:
         return issubclass(task_class(name), task_class(other))
     parents = (f"{parent.__module__}.{parent.__qualname__}" for parent in task_class(name).__mro__)
     return other == name or other in parents
+
+
+def tracks_frames(name: str, phase: object) -> bool:
+    """Whether the task `name`, with this `task.phase`, keeps to its clip's time and path."""
+    return derives_from(name, "track") and not phase
 
 
 def task_settings(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class Track(Task):
 
     saved = ("row", "place", "_turn")
     default_weights = (1.0, 0.0)
-    goal_names = ("phase (cosine)", "phase (sine)")
+    goal_names: tuple[str, ...] = ("phase (cosine)", "phase (sine)")
 
     def __init__(self, context: TaskContext, phase: bool = False) -> None:
         super().__init__(context)

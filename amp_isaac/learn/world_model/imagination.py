@@ -116,7 +116,8 @@ class Imagination:
         actor, observer = self._parts.actor, self._observer
         state, observation, action = start["state"], start["observation"], start["action"]
         frames, physics = list(start["window"].unbind(1)), start["physics"]
-        path, rows = [], [start.get(track.ROW)]
+        rows: list[Any] = [start.get(track.ROW)]
+        path = []
         for offset in noise * torch.randn(length, *action.shape, device=action.device):
             mean, previous_action = actor.mean_action(observation), action
             action = actor.bounded(mean + offset)
