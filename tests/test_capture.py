@@ -164,7 +164,11 @@ def test_an_iteration_makes_few_launches(caplog, monkeypatch, learner, settings)
         with Launches():
             trainer.iterate()
     assert [record.message for record in caplog.records if "graphs" in record.message] == []
-    assert [region.replays - 1 for region in trainer.parts.regions] == before
+    regions = zip(trainer.parts.regions, before)
+    eager = [region.name for region, replays in regions if region.replays == replays]
+    assert eager == (
+        [] if trainer.config.style_weight else ["The discriminator's update"]
+    )  # unused
     assert 50 < Launches.count <= MOST_LAUNCHES
 
 

@@ -1,4 +1,4 @@
-"""`location`, `strike` and `track`, and steering."""
+"""`location` and `strike`, and steering."""
 
 import math
 from collections import deque
@@ -128,25 +128,6 @@ def test_pairings_that_make_no_sense_are_refused(humanoid):
     handless = Character(replace(humanoid.source, roles={"foot": ["left_foot", "right_foot"]}))
     with pytest.raises(ConfigError, match="no body with the role `hand`"):
         make_env(handless, task=STRIKE)
-    with pytest.raises(ConfigError, match="follows one clip"):
-        make_env(humanoid, [sway_clip(humanoid)] * 2, task={"name": "track"})
-
-
-@pytest.mark.parametrize("loop", [True, False])
-def test_track_pays_in_full_for_the_clip_played_on_time(humanoid, loop):
-    clip = sway_clip(humanoid, loop=loop)
-    env = make_env(humanoid, [clip], task={"name": "track"})
-    start = env.reference.library.times[env.start_rows[:, -1]]
-    for step in range(1, 70):
-        times = start + step / 30 if loop else (start + step / 30).clamp(max=2)
-        env.engine.set_state(ALL, clip.sample(times + 1))
-        late = env.task.reward(env.engine.state)
-        env.engine.set_state(ALL, clip.sample(times))
-        assert env.task.reward(env.engine.state).min() > 0.999
-        assert late.max() < 0.7 or not loop
-        env.task.advance(env.engine.state)
-        angle = (times * math.pi / (1 if loop else 2)).float()
-        assert_close(env.task.observe(env.engine.state)[:, 1], angle.sin(), atol=1e-3, rtol=0)
 
 
 def test_keys_set_direction_and_speed_and_the_goal_then_holds(humanoid):

@@ -23,7 +23,7 @@ def standing(character, count, x=0.0, y=0.0, yaw=0.0):
 
 def started(character, count):
     context = TaskContext(
-        character, count, CPU, torch.Generator().manual_seed(0), None, None, 1 / 30, 10
+        character, count, CPU, torch.Generator().manual_seed(0), None, None, None, 1 / 30, 10
     )
     task = Heading(context, 1.0, 5.0)
     task.reset(torch.ones(count, dtype=torch.bool), standing(character, count))

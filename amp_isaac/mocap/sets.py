@@ -80,7 +80,9 @@ def entries_among(motions: Sequence[str], options: ClipOptions) -> list[Entry]:
 
 def needs_extra(motion: str) -> bool:
     """Whether a bundled name leads to any clip that is not the project's own."""
-    return any(entry.path.parent != files.MOTIONS for entry in entries_of(motion, ClipOptions()))
+    return any(
+        files.MOTIONS not in entry.path.parents for entry in entries_of(motion, ClipOptions())
+    )
 
 
 def has_extra() -> bool:

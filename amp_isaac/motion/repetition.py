@@ -40,7 +40,8 @@ def repeating_share(clip: Clip, character: Character) -> float:
     ends = body_pos[:, character.key_bodies or slice(None)] - c.root_pos[:, None]
     pose = (ends @ axes).flatten(1) / size
     motion = torch.cat([_HZ * pose.diff(dim=0), (c.root_vel[:, None] @ axes)[1:, 0] / size], -1)
-    states, place = torch.cat([pose[1:], _VELOCITY_SECONDS * motion], -1), c.root_pos[1:] / size
+    place = c.root_pos[1:] / size
+    states = torch.cat([pose[1:], place[:, 2:], _VELOCITY_SECONDS * motion], -1)
 
     frames = torch.arange(len(states))
     (farthest, bob), stride_end = torch.zeros(2, len(states)), torch.full_like(frames, -1)

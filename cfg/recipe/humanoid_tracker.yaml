@@ -1,7 +1,7 @@
-# First write its clips: python scripts/make_tracker_set.py MOCAP_FOLDER tracker_set
+# The shipped policy trained on a far larger set, which scripts/make_tracker_set.py writes.
 task: track
 character: humanoid
-motion: tracker_set
+motion: locomotion
 num_envs: 128
 max_iterations: 8000
 train:
