@@ -57,7 +57,8 @@ def joined(device: torch.device) -> Iterator[None]:
             f"Resume from the run's nn/last.pth ({one_line(error)[:160]})"
         ) from error
     finally:
-        if dist.is_initialized():
+        has_failed = sys.exc_info()[0] is not None  # NCCL would then wait for the other ranks.
+        if dist.is_initialized() and not (has_failed and device.type == "cuda"):
             dist.destroy_process_group()
 
 

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,6 +19,7 @@ from torch.testing import assert_close
 import amp_isaac
 from amp_isaac import ranks
 from amp_isaac.learn.learners import learner_names
+from amp_isaac.run import launch
 from amp_isaac.run.checkpoint import load_checkpoint
 
 # Runs commands as one rank, each in a group of its own, and keeps what the last one ended with.
@@ -155,6 +157,15 @@ def test_a_rank_that_cannot_start_ends_the_run_at_once(two_gpus, monkeypatch, ca
     with pytest.raises(amp_isaac.UserError, match="rank"):
         amp_isaac.train({**two_gpus, "rewards.only_here.term": 1})
     assert "only_here" in capfd.readouterr().err
+
+
+def test_rank_0_does_not_go_on_waiting_for_one_that_has_died(monkeypatch, capsys):
+    exits, died = [], SimpleNamespace(is_failed=lambda: True)
+    monkeypatch.setattr(launch, "_EXIT_SECONDS", 0)
+    monkeypatch.setattr(os, "_exit", exits.append)
+    launch._watch(SimpleNamespace(wait=lambda period: died), threading.Event())
+    assert exits == [1]
+    assert "another rank has died" in capsys.readouterr().err
 
 
 def test_a_fault_of_nccl_is_not_taken_for_a_rank_that_died(monkeypatch):

@@ -45,9 +45,8 @@ def gesture(character, seconds=3.0):
     return replace(clip, joint_pos=joint_pos)
 
 
-def unrolled(clip, seconds, reverse=False):
-    times = torch.arange(0, seconds, 1 / 30)
-    c = clip.sample(times.flip(0) if reverse else times)
+def unrolled(clip, seconds):
+    c = clip.sample(torch.arange(0, seconds, 1 / 30))
     return Clip(clip.name, 30, False, c.root_pos, c.root_quat, c.joint_pos)
 
 
@@ -82,6 +81,8 @@ def test_only_the_phase_is_limited_to_one_clip(humanoid):
     assert (library.clip_of_row[rows].tolist(), library.times[rows].tolist()) == ([0, 1], [0, 0])
     with pytest.raises(ConfigError, match="follows one clip"):
         make_env(humanoid, clips, task=PHASE)
+    with pytest.raises(ConfigError, match="whole body"):
+        make_env(humanoid, [clips[0], replace(clips[1], joints=("left_elbow",))], task=TRACK)
 
 
 def test_the_goal_shows_the_drift_and_the_frames_to_come(humanoid):
@@ -176,9 +177,11 @@ def test_an_episode_is_over_where_its_take_ends(humanoid):
 def test_gaits_and_cycles_repeat_themselves_and_performances_do_not(humanoid):
     (walk,), (wave,) = (load_clips(name, humanoid) for name in ("walk", "wave"))
     strides, rising = unrolled(walk, 3), gesture(humanoid, seconds=6)
-    hops = unrolled(walk, 6)
-    hops.root_pos[:, 2] += 0.3 * (torch.linspace(0, 6, 180).square() * 0.7).sin()
-    repeating = [walk, strides, unrolled(walk, 3, reverse=True), unrolled(wave, 3 * wave.duration)]
+    c = walk.sample(torch.linspace(0.6, 1.4, 240).cumsum(0) / 30)
+    hurrying = Clip("hurrying", 30, False, c.root_pos, c.root_quat, c.joint_pos)
+    hops = hurrying.cut(slice(None))
+    hops.root_pos[:, 2] += 0.3 * (math.tau * c.root_pos[:, 0] / walk.root_pos[-1, 0]).sin()
+    repeating = [walk, strides, hurrying, unrolled(wave, 3 * wave.duration)]
     assert [repeats_itself(clip, humanoid) for clip in repeating] == [True] * 4
     shortest = rising.cut(slice(0, 2))
     assert [repeats_itself(clip, humanoid) for clip in (rising, hops, shortest)] == [False] * 3
@@ -199,6 +202,7 @@ def take(tmp_path, humanoid):
         (["task=track", "task.phase=True"], "track", "ppo"),
         (["task=imitate"], "imitate", "ppo"),
         (["train=paper"], "imitate", "ppo"),
+        (["motion=walk", "initial_weights=humanoid_tracker"], "track", "world_model"),
         (["motion_loop=True"], "imitate", "ppo"),
         (["motion=walk_and_wave"], "imitate", "ppo"),
     ],
@@ -206,6 +210,28 @@ def take(tmp_path, humanoid):
 def test_a_single_take_is_tracked_unless_something_asks_for_amp(take, settings, task, learner):
     config = experiment_of(take, *settings).config
     assert (config.task["name"], config.learner) == (task, learner)
+
+
+def test_ppo_tracks_at_its_own_rate_and_budget(take):
+    tracking, amp = (experiment_of(take, other).config for other in ("learner=ppo", "task=imitate"))
+    assert tracking.train.actor_learning_rate == amp.train.actor_learning_rate
+    assert (tracking.num_envs, tracking.max_samples) == (amp.num_envs, amp.max_samples)
+
+
+def test_a_loop_may_be_shorter_than_the_look_ahead(humanoid):
+    clips = [sway_clip(humanoid, seconds=0.2, loop=True), gesture(humanoid)]
+    library = make_env(humanoid, clips, task=TRACK).reference.library
+    assert torch.equal(library.clip_of_row[library.later(100)], library.clip_of_row)
+
+
+class WithHeight(track.Track):
+    def observe(self, state):
+        return torch.cat([state.coordinates.root_pos[:, 2:], super().observe(state)], -1)
+
+
+def test_a_subclass_with_another_goal_suggests_no_targets(humanoid):
+    env = make_env(humanoid, task={"name": "test_tracking.WithHeight"})
+    assert make_parts(env).actor.first_target is None
 
 
 def test_a_longer_take_gets_a_larger_budget(take, humanoid):

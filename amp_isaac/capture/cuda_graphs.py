@@ -20,15 +20,17 @@ class CudaGraphs:
     def __init__(self, device: torch.device, generators: Sequence[torch.Generator]) -> None:
         self._device = device
         self._generators = generators
+        torch.cuda.empty_cache()  # gives back the memory of older graphs, as a capture cannot
         self._pool = torch.cuda.graph_pool_handle()
         self._stream = torch.cuda.Stream(device)
 
     def capture(self, launch: Callable[[], None]) -> Callable[[], None]:
         """Return a function that replays the kernels of `launch`, none of which runs now."""
         graph = torch.cuda.CUDAGraph()
-        for generator in self._generators:
-            graph.register_generator_state(generator)
-        torch.cuda.synchronize(self._device)
+        with torch.cuda.device(self._device):
+            for generator in self._generators:
+                graph.register_generator_state(generator)
+            torch.cuda.synchronize()
         with torch.cuda.device(self._device), torch.cuda.stream(self._stream), without_collection():
             # Other threads, such as NCCL's, may go on using the GPU.
             graph.capture_begin(self._pool, capture_error_mode="thread_local")

@@ -17,7 +17,7 @@ from amp_isaac.nested import leaves, map_tensors
 
 T = TypeVar("T")
 _log = logging.getLogger(__name__)
-_ONE_AT_A_TIME = threading.Lock()  # A process can capture only one graph at once.
+_ONE_AT_A_TIME = threading.Lock()  # While one region is captured, no other may draw random numbers.
 # How far a replay may be from the eager call, as a share of what the call changed. Some kernels add
 # in no fixed order, and so are not exact.
 _TOLERANCE = 0.02
@@ -64,7 +64,7 @@ class Region(Generic[T]):
         self.replays = 0
         self._function = function
         self._device = device
-        self._is_eager = not is_allowed or device.type not in program.GRAPHS
+        self._is_eager = not is_allowed
         self._variant = variant
         self._owners = owners
         self._carried: dict[tuple[int, str], Tensor] = {}  # by the owner's index and the name
@@ -74,9 +74,11 @@ class Region(Generic[T]):
         self._program: program.Program | None = None
 
     def __call__(self, *arguments: Any) -> T:
-        if self._is_eager:
+        if self._device.type not in program.GRAPHS:
             return self._function(*arguments)
         with _ONE_AT_A_TIME:
+            if self._is_eager:
+                return self._function(*arguments)
             self._carry(self._attributes(self._carried))  # Something else may have assigned them.
             wanted = self._variant(), map_tensors(lambda x: (x.shape, x.dtype), arguments)
             if wanted != self._recorded_for:

@@ -64,7 +64,8 @@ class MotionLibrary:
         ahead, stop = torch.arange(len(self.times)).to(stops) + rows, stops[self.clip_of_row]
         cycle = (counts + self._offsets[0])[self.clip_of_row]
         loops = stops.new_tensor([clip.loop for clip in self.clips]).bool()[self.clip_of_row]
-        return torch.where(ahead < stop, ahead, torch.where(loops, ahead - cycle, stop - 1))
+        wrapped = stop - cycle + (ahead - stop) % cycle.clamp(min=1)
+        return torch.where(ahead < stop, ahead, torch.where(loops, wrapped, stop - 1))
 
     def step_moves(self) -> tuple[Tensor, Tensor]:
         """Return how a clip goes on in the control step after each row.

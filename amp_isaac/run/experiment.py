@@ -163,12 +163,10 @@ def _assemble(
         if inherited.get("engine.physics_hz", least) < least:
             del inherited["engine.physics_hz"]
 
-    if not checkpoint and _is_better_tracked(chosen, clips, character):
+    if not checkpoint and (reason := _reason_to_track(chosen, clips, character, initial_weights)):
         wanted["task.name"] = "track"
-        _log.info(
-            "%s does not repeat itself, so it is tracked. For AMP, add task=imitate.", clips[0].name
-        )
-    of_task = _task_layer(wanted)
+        _log.info("%s. For AMP, add task=imitate.", reason)
+    of_task = _task_layer(chosen, wanted)
     wanted = {**wanted, **of_task, **chosen}
     of_clips = _clips_layer(chosen, wanted, clips)
     config = merge(
@@ -250,14 +248,21 @@ def _initial_weights(chosen: Layer) -> Checkpoint | None:
     return load_checkpoint(find_checkpoint(policy)) if policy else None
 
 
-def _is_better_tracked(chosen: Layer, clips: list[Clip], character: Character) -> bool:
-    """Whether the motion is one take that does not repeat itself, and nothing asks for AMP."""
+def _reason_to_track(
+    chosen: Layer, clips: list[Clip], character: Character, weights: Checkpoint | None
+) -> str | None:
+    """Say why a new run is to track its motion, if it is, although no task was named."""
+    if any(key in chosen for key in _KEYS_AGAINST_TRACKING):
+        return None
+    if weights and weights.load_actor().first_target is not None:
+        return "The initial weights are a tracker's, so the motion is tracked"
     is_single = len(clips) == 1 + bool(chosen.get("motion_mirror"))
-    is_open = not any(key in chosen for key in _KEYS_AGAINST_TRACKING)
-    return is_open and is_single and not repeats_itself(clips[0], character)
+    if is_single and not repeats_itself(clips[0], character):
+        return f"{clips[0].name} does not repeat itself, so it is tracked"
+    return None
 
 
-def _task_layer(wanted: Layer) -> Layer:
+def _task_layer(chosen: Layer, wanted: Layer) -> Layer:
     task = task_class(wanted["task.name"])
     task_weight, style_weight = task.default_weights if task.has_goal else (0, 1)
     layer = {
@@ -267,6 +272,8 @@ def _task_layer(wanted: Layer) -> Layer:
     }
     if tracks_frames(wanted["task.name"], wanted.get("task.phase")):
         layer.update(read_file(files.CONFIGS / "task" / "track.yaml"))
+        if chosen.get("learner", layer["learner"]) == "world_model":
+            layer.update(read_file(files.CONFIGS / "task" / "track_world_model.yaml"))
     return layer
 
 
@@ -278,7 +285,7 @@ def _clips_layer(chosen: Layer, wanted: Layer, clips: list[Clip]) -> Layer:
     """Return the defaults that depend on the clips: tracking's budget, and those of acrobatics."""
     layer, is_acrobatic = {}, chosen.get("acrobatic")
     is_tracked = tracks_frames(wanted["task.name"], wanted.get("task.phase"))
-    if is_tracked and not wanted["max_samples"]:
+    if is_tracked and wanted["learner"] == "world_model" and not wanted["max_samples"]:
         iterations = _TRACKING_ITERATIONS_PER_SECOND * sum(clip.duration for clip in clips)
         least, most = _TRACKING_ITERATIONS
         layer["max_iterations"] = min(least + round(iterations), most)

@@ -66,6 +66,7 @@ def _fitted_outputs(stored: Mapping[str, Tensor], actor: Actor) -> dict[str, Ten
     """
     own: tuple[str, ...] = ("target_bounds", FIRST_TARGET)
     if (FIRST_TARGET in stored) != (actor.first_target is not None):
+        _log.warning("Only one of the two actors corrects a clip's targets, so the output is new.")
         own += (f"layers.{len(actor.layers) - 1}.",)
     kept = {name: tensor for name, tensor in stored.items() if not name.startswith(own)}
     return {**kept, **{name: x for name, x in actor.state_dict().items() if name.startswith(own)}}

@@ -11,6 +11,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -52,10 +53,22 @@ def train_on_all_gpus(request: Request, callbacks: Sequence[Callback]) -> Run:
         while len(list(folder.glob("ready_*"))) < count - 1:
             if others.wait(_POLL_SECONDS, _POLL_SECONDS):
                 raise UserError("another rank could not start. Its own message is above")
+        has_returned = threading.Event()
+        watch = threading.Thread(target=_watch, args=(others, has_returned), daemon=True)
+        watch.start()
         try:
             return loop.train(own, callbacks)
         finally:
-            others.wait(_EXIT_SECONDS, _POLL_SECONDS)  # One that has failed is still to say why.
+            has_returned.set()
+            watch.join(_EXIT_SECONDS)  # A rank that has failed is still to say why.
+
+
+def _watch(others: PContext, has_returned: threading.Event) -> None:
+    """End this process if another rank fails and this one goes on waiting, as it does in NCCL."""
+    result = others.wait(period=_POLL_SECONDS)
+    if result and result.is_failed() and not has_returned.wait(_EXIT_SECONDS):
+        print("error: another rank has died. Resume from the run's nn/last.pth", file=sys.stderr)
+        os._exit(1)
 
 
 def _variables(rank: int, count: int, folder: Path) -> dict[str, str]:

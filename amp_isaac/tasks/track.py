@@ -45,11 +45,14 @@ class Track(Task):
         library, character = context.library, context.character
         if phase and len(library.clips) > 1:
             raise ConfigError(f"task.phase follows one clip, and motion has {len(library.clips)}")
+        if not phase and any(clip.joints for clip in library.clips):
+            raise ConfigError("task=track follows the whole body, so no motion may have `joints`")
         self.phase = phase
         self._preview = Preview(character, library, context.clip_features)
         if not phase:
             self.goal_names = tuple(self._preview.names)
-            self.first_target = self._preview.first_target
+            if type(self).observe is Track.observe:  # A subclass's goal may have other columns.
+                self.first_target = self._preview.first_target
         self._key_bodies = torch.tensor(character.key_bodies, device=context.device).long()
         self._clips = Coordinates.unpack(library.states)
         self._moves, self._turns = library.step_moves()

@@ -281,8 +281,7 @@ class Imagination:
 
 def _is_plain_tracking(task: Task) -> bool:
     """Whether the task's goal and reward are those of `Preview`. A subclass may have others."""
-    is_same = type(task).reward is track.Track.reward and type(task).observe is track.Track.observe
-    return is_same and task.first_target is not None
+    return type(task).reward is track.Track.reward and task.first_target is not None
 
 
 def _not_computable(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from amp_isaac.character.loads import firmness
 from amp_isaac.learn.muon import Muon
 from amp_isaac.learn.parts import TrainingParts
 from amp_isaac.learn.rollout import Rollout
@@ -49,6 +50,9 @@ class PolicyUpdate:
             parts.reference.character, parts.reference.features
         )
         self._root_weights = root_pose + root_motion
+        self._firmness = firmness(
+            parts.reference.character
+        )  # A soft drive needs large corrections.
         self._has_goal = parts.env.task.has_goal and config.task_weight > 0
         has_penalties = any(weight < 0 for weight in config.rewards.values())
         self._alive = has_penalties * _ALIVE_REWARD * (config.style_weight or config.task_weight)
@@ -94,11 +98,12 @@ class PolicyUpdate:
 
         That distance grows from the first moment of a fall, long before the rewards drop. It is
         left out if there is a goal, as it would keep the character from turning toward it.
+        A tracker has no guide, and is held near its clip's own targets instead.
         """
         aids, actor = self._parts.aids, self._parts.actor
         if actor.first_target is not None:
             correction = rollout.mean_action - actor.suggested(rollout.observation)
-            return _CORRECTION_WEIGHT * correction.square().sum(-1)
+            return _CORRECTION_WEIGHT * (correction.square() @ self._firmness)
         lead = aids.lead(rollout.steps)
         cloning = aids.cloning(lead)
         if not (lead and cloning):
