@@ -50,9 +50,7 @@ class PolicyUpdate:
             parts.reference.character, parts.reference.features
         )
         self._root_weights = root_pose + root_motion
-        self._firmness = firmness(
-            parts.reference.character
-        )  # A soft drive needs large corrections.
+        self._firmness = firmness(parts.reference.character)
         self._has_goal = parts.env.task.has_goal and config.task_weight > 0
         has_penalties = any(weight < 0 for weight in config.rewards.values())
         self._alive = has_penalties * _ALIVE_REWARD * (config.style_weight or config.task_weight)
@@ -101,7 +99,7 @@ class PolicyUpdate:
         A tracker has no guide, and is held near its clip's own targets instead.
         """
         aids, actor = self._parts.aids, self._parts.actor
-        if actor.first_target is not None:
+        if actor.first_target is not None:  # A soft drive sags, and needs large corrections.
             correction = rollout.mean_action - actor.suggested(rollout.observation)
             return _CORRECTION_WEIGHT * (correction.square() @ self._firmness)
         lead = aids.lead(rollout.steps)
