@@ -27,7 +27,7 @@ def flip(humanoid, tmp_path):
 
 
 def test_an_acrobatic_clip_changes_only_what_the_user_left(flip):
-    experiment = experiment_of(*flip, "max_samples=9000", "train.guide_until=0.6")
+    experiment = experiment_of(*flip, "task=imitate", "max_samples=9000", "train.guide_until=0.6")
     config = experiment.config
     assert (config.damping_factor, config.train.follow_weight) == (0.3, [0.8, 0.5])
     assert (config.max_samples, config.max_iterations, config.train.guide_until) == (

@@ -95,7 +95,7 @@ CONVERSIONS = [
     ("engine", " - origins[:, None]", ""),
     ("engine", " + to_origin", ""),
     ("engine", "self._link_of_body).clamp", "self._link_of_body.sort()[0]).clamp"),
-    ("engine", " * (low > 0)", ""),
+    ("engine", " * self._has_any(heights < CONTACT_OFFSET)", ""),
     ("engine", "device)).int()", "device))"),
     ("engine", "worlds * each + ", "worlds + "),
     ("engine", "state.props[..., POSITION] -= origins[:, None]", ""),

@@ -141,7 +141,7 @@ def test_dancing_for_a_while_and_then_falling_beats_standing_still(humanoid):
 
 def test_an_untrained_run_says_so_everywhere(cli, humanoid, walk):
     native.write(Path("step.npz"), replace(walk.cut(slice(0, 16)), loop=False), humanoid)
-    printed = cli(*SMALL, "motion=step.npz").err
+    printed = cli(*SMALL, "motion=step.npz", "task=imitate").err
     metrics = json.loads(cli("eval", "runs/step/nn/best.pth", "--json").out)
     assert metrics["pose_error_m"] > 0.8 and metrics["learned"] is False
     assert metrics["verdict"].startswith("Not learned. It falls in 100%")

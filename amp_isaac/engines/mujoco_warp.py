@@ -214,6 +214,8 @@ class WarpEngine(Engine):
             self._torque = wp.zeros((settings.substeps, envs, joints), dtype=float)
             self._root_ang_vel = wp.zeros(envs, dtype=wp.vec3)
             self._broken = wp.zeros(envs, dtype=wp.bool)
+            self._launch_step()  # compiles and loads the kernels, which a capture may not do
+            self._launch_reset()
             self._step_graph = _capture(self._launch_step)
             self._reset_graph = _capture(self._launch_reset)
             self._bare_graph: Any = None
@@ -310,7 +312,6 @@ def _announce_start() -> None:
 
 def _capture(launch: Callable[[], None]) -> Callable[[Any], None]:
     """Return a function that launches the same kernels on a stream, as one graph if it can."""
-    launch()  # compiles and loads the kernels, which a capture may not do
     device = wp.get_device()
     if device.is_cuda and not wp.is_mempool_enabled(device):  # A graph could then not allocate.
         return functools.partial(_launch_on, launch)
