@@ -7,7 +7,7 @@ from imitated_graphs import ENGINE_CALL, ImitatedGraphs, Launches, imitate_graph
 
 from amp_isaac.capture import Region, outside
 from amp_isaac.config.names import builtin_rewards, builtin_tasks
-from amp_isaac.engines.mujoco import MujocoEngine
+from amp_isaac.engines import engine_class
 from amp_isaac.learn.learners import learner_names
 from amp_isaac.run.trainer import make_trainer
 
@@ -155,8 +155,8 @@ def test_a_capture_that_fails_or_differs_does_no_harm(caplog, monkeypatch, captu
 )
 def test_an_iteration_makes_few_launches(caplog, monkeypatch, learner, settings):
     for name in ("step", "set_state"):
-        counted = Launches.counting_as(ENGINE_CALL, getattr(MujocoEngine, name))
-        monkeypatch.setattr(MujocoEngine, name, counted)
+        counted = Launches.counting_as(ENGINE_CALL, getattr(engine_class("mujoco"), name))
+        monkeypatch.setattr(engine_class("mujoco"), name, counted)
     with make_trainer(experiment_of(*TINY, *settings, f"learner={learner}")) as trainer:
         for _ in range(4):
             trainer.iterate()
@@ -202,6 +202,16 @@ def test_replays_train_exactly_as_eager_calls_do_while_schedules_move(learner, s
     assert min(replays) >= 3
     assert not any(none)
     assert_identical(replayed, eager)
+
+
+@pytest.mark.isaac_gym
+@pytest.mark.parametrize("learner", learner_names())
+def test_every_part_is_replayed_on_isaac_gym_and_its_torch(few_episodes, learner):
+    settings = ["engine=isaac_gym", "task=heading", "randomisation=robot", f"learner={learner}"]
+    with make_trainer(experiment_of(*TINY, *settings)) as trainer:
+        for _ in range(5):
+            trainer.iterate()
+    assert all(region.replays for region in trainer.parts.regions)
 
 
 def weight(step):

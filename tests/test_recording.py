@@ -13,7 +13,7 @@ from torch.testing import assert_close
 import amp_isaac
 from amp_isaac.cli.overrides import parse_overrides
 from amp_isaac.config.reading import read_request
-from amp_isaac.engines.mujoco import MujocoEngine
+from amp_isaac.engines import engine_class
 from amp_isaac.env.direction.director import Direction, Director
 from amp_isaac.errors import ClipError
 from amp_isaac.evaluation.recording import one_cycle
@@ -57,7 +57,7 @@ def puppet(monkeypatch):
 
     task_reset = Track.reset
     monkeypatch.setattr(Track, "reset", reset)
-    monkeypatch.setattr(MujocoEngine, "step", step)
+    monkeypatch.setattr(engine_class("mujoco"), "step", step)
     return made
 
 
