@@ -12,13 +12,13 @@ from __future__ import annotations
 import argparse
 import logging
 import math
-from fnmatch import fnmatch
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from amp_isaac import rotations
+from amp_isaac.character.character_file import first_matches
 from amp_isaac.character.kinematics import ball_bottoms
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.mocap.formats import native
@@ -86,7 +86,7 @@ def varied(clip: Clip, character: Character) -> Clip:
     root_quat = rotations.multiply(root_quat, rotations.from_rotation_vector(lean))
 
     names = character.joint_names
-    sizes = [next(x for key, x in JOINT_OFFSETS.items() if fnmatch(name, key)) for name in names]
+    sizes = [JOINT_OFFSETS[pattern] for pattern in first_matches(JOINT_OFFSETS, names).values()]
     joint_pos = c.joint_pos + strength * torch.tensor(sizes) * wander(times, len(names))
     joint_pos = joint_pos.clamp(*character.joint_range.T)
     moved = Clip(clip.name, FPS, False, root_pos, root_quat, joint_pos)

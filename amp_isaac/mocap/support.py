@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
@@ -40,9 +41,9 @@ def above_local_floor(heights: Tensor, fps: float) -> Tensor:
     return heights - torch.from_numpy(ndimage.minimum_filter1d(heights.numpy(), window))
 
 
-def runs_of(mask: Tensor) -> list[slice]:
+def runs_of(mask: Tensor | np.ndarray) -> list[slice]:
     """List the runs of consecutive true frames."""
-    return [run for (run,) in ndimage.find_objects(ndimage.label(mask.numpy())[0])]
+    return [run for (run,) in ndimage.find_objects(ndimage.label(np.asarray(mask))[0])]
 
 
 def speed_span(fps: float, frames: int) -> int:

@@ -151,6 +151,11 @@ def in_parents(parents: Sequence[int], pos: Tensor, quat: Tensor) -> tuple[Tenso
     return moves, turns
 
 
+def angle_about(start: Tensor, end: Tensor, axis: Tensor) -> Tensor:
+    """Return the signed angle [...] from the direction `start` [..., 3] to `end`, about an axis."""
+    return torch.atan2((torch.linalg.cross(start, end) * axis).sum(-1), (start * end).sum(-1))
+
+
 def swing(start: Tensor, end: Tensor) -> Tensor:
     """Return the least rotation [..., 4] that turns the direction `start` [..., 3] to `end`."""
     start, end = normalize(start, dim=-1), normalize(end, dim=-1)

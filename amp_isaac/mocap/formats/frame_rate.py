@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy import ndimage
 
 from amp_isaac.character.kinematics import (
     ball_bottoms,
@@ -19,9 +18,9 @@ from amp_isaac.character.kinematics import (
     standing_height,
 )
 from amp_isaac.character.model import Character
+from amp_isaac.mocap.support import GRAVITY, runs_of
 from amp_isaac.motion.clip import Clip
 
-_GRAVITY = 9.81
 _MAX_FRAMES = 6000
 _FLYING = 0.05  # the least height of a flight, as a share of the standing height
 _MIN_FLIGHT_FRAMES = 5
@@ -48,30 +47,25 @@ def objection(clip: Clip, character: Character) -> str | None:
     swings = _swing_frames(poses[0][:, character.roles.get("foot", [])].numpy(), size)
     if len(swings) >= _MIN_SWINGS:
         seconds, (shortest, longest) = float(np.median(swings)) / clip.fps, _SWING_TIMES
-        if shortest < seconds / math.sqrt(size / _GRAVITY) < longest:
+        if shortest < seconds / math.sqrt(size / GRAVITY) < longest:
             return None
         return f"a leg would take {seconds:.2g} s to swing"
     if rates:
-        return f"it would fall at {_GRAVITY * (clip.fps / min(rates)) ** 2:.1f} m/s^2 in flight"
+        return f"it would fall at {GRAVITY * (clip.fps / min(rates)) ** 2:.1f} m/s^2 in flight"
     return None
-
-
-def _runs(holds: np.ndarray) -> list[slice]:
-    """List the stretches of frames in which something `holds`."""
-    return [run for (run,) in ndimage.find_objects(ndimage.label(holds)[0])]
 
 
 def _flight_rates(centre: np.ndarray, lowest: np.ndarray, size: float) -> list[float]:
     """Return the frame rate that each flight gives, from two heights [frames] of the body."""
     rates = []
-    for run in _runs(lowest > np.quantile(lowest, 0.2) + _FLYING * size):
+    for run in runs_of(lowest > np.quantile(lowest, 0.2) + _FLYING * size):
         frames, path = np.arange(run.stop - run.start), centre[run]
         if len(frames) < _MIN_FLIGHT_FRAMES or path.argmax() in (0, frames[-1]):
             continue
         line, parabola = (np.polyfit(frames, path, degree) for degree in (1, 2))
         curve, miss = (np.square(path - np.polyval(fit, frames)).sum() for fit in (line, parabola))
         if parabola[0] < 0 and miss < (1 - _MIN_FIT) * curve:
-            rates.append(math.sqrt(_GRAVITY / (-2 * parabola[0])))
+            rates.append(math.sqrt(GRAVITY / (-2 * parabola[0])))
     return rates
 
 
@@ -82,7 +76,7 @@ def _swing_frames(feet: np.ndarray, size: float) -> list[int]:
     steps = np.linalg.norm(np.diff(feet[..., :2], axis=0), axis=-1).T
     counts = []
     for own, other in (steps, steps[::-1]):
-        for run in _runs(own > other):
+        for run in runs_of(own > other):
             if own[run].sum() > _MIN_STRIDE * size:
                 counts.append(int((own[run] > own[run].max() / 5).sum()))
     return counts

@@ -178,7 +178,7 @@ def _bones(take: Take, key: str, end: int, twin: int, given: dict[str, int]) -> 
             base = higher
     if min(span(base, middle), span(middle, end)) < 0.05 * length:
         raise ClipError(f"the {side} {base_part}, {middle_part} and {role} must lie apart")
-    beyond = [j for j in range(len(pos)) if end in skeleton.path_to(j)[:-1]]
+    beyond = skeleton.below(end)[1:]
     beyond.sort(key=lambda j: not _TOE.search(skeleton.names[j].lower()))
     toe = next((j for j in beyond if span(j, end) > 0.05 * length), None)
     if (

@@ -24,6 +24,7 @@ from amp_isaac.character.limbs import Limb, limbs_of
 from amp_isaac.character.model import Character
 from amp_isaac.mocap.smoothing import resampled, smoothed, spread_jumps
 from amp_isaac.mocap.support import clip_poses
+from amp_isaac.mocap.take import angle_about
 
 BONE_WEIGHT, TWIST_WEIGHT = 2.0, 0.5  # of a bone's direction, and of the axis that it folds about
 _OVERSTRETCH = math.radians(20)  # the most that an elbow bends the wrong way
@@ -73,22 +74,16 @@ def elbow_angles(arm: Arm, character: Character) -> Tensor:
 
     Left to inverse kinematics, it would bend further to make up for a shoulder at its limit.
     """
-
-    def flexion(upper: Tensor, lower: Tensor, axis: Tensor) -> Tensor:
-        return torch.atan2(
-            (torch.linalg.cross(upper, lower) * axis).sum(-1), (upper * lower).sum(-1)
-        )
-
     limb, poses = limbs_of(character)[arm.key], pose_at_origin(character, character.standing)
     bones = torch.stack([p.at(*poses) for p in (limb.base, limb.middle, limb.end)]).diff(dim=0)
-    standing = flexion(
+    standing = angle_about(
         bones[0], bones[1], rotations.rotate(poses[1][limb.middle.body], limb.fold_axis)
     )
     # A source's elbow may be no hinge. Then the shoulder twists, and the whole bend counts.
     bend = torch.atan2(
         torch.linalg.cross(arm.upper, arm.lower).norm(dim=-1), (arm.upper * arm.lower).sum(-1)
     )
-    backward = -flexion(arm.upper, arm.lower, arm.fold_axis)
+    backward = -angle_about(arm.upper, arm.lower, arm.fold_axis)
     bend -= 2 * backward.minimum(2 * _OVERSTRETCH - backward).clamp(min=0)
     sign = limb.fold_axis @ character.joint_axis[limb.fold]
     angles = character.standing[limb.fold] + sign * (bend - standing)

@@ -19,7 +19,7 @@ from amp_isaac.character.model import Character
 from amp_isaac.mocap.retarget.correspondence import Bone, Correspondence, Fold, Foothold
 from amp_isaac.mocap.smoothing import smoothed
 from amp_isaac.mocap.support import clip_poses
-from amp_isaac.mocap.take import Take, swing
+from amp_isaac.mocap.take import Take, angle_about, swing
 from amp_isaac.motion.clip import Clip
 
 _CLAVICLE_SHARE = 0.2  # radians, for each unit by which the upper arm's direction moves across it
@@ -156,7 +156,7 @@ class _Poser:
         self._turn(base, rotations.multiply(wanted, rotations.inverse(now)))
         for bone in bones[1:]:
             (way,), wanted, axis = self._ways(bone.joints), self._bone(*bone.points), wanted_axis
-            self._turn(bone.joints[0], _about(axis, _bend(way, wanted, axis)))
+            self._turn(bone.joints[0], _about(axis, angle_about(way, wanted, axis)))
             self._turn(bone.joints[0], swing(self._ways(bone.joints)[0], wanted))
 
     def plant_feet(self) -> None:
@@ -194,7 +194,7 @@ class _Poser:
             miss = (span.norm(dim=-1) - wanted.norm(dim=-1)) / length
             return miss.square() + (_KNEE_STIFFNESS * angle).square()
 
-        low = -_bend(upper + lower, middle, axis)
+        low = -angle_about(upper + lower, middle, axis)
         high = low + _DEEPEST_BEND
         for _ in range(_HALVINGS):
             angle = (low + high) / 2
@@ -291,8 +291,3 @@ def _crossed_by_axes(vectors: Tensor) -> Tensor:
 
 def _about(axis: Tensor, angle: Tensor) -> Tensor:
     return rotations.from_rotation_vector(axis * angle[:, None])
-
-
-def _bend(upper: Tensor, lower: Tensor, axis: Tensor) -> Tensor:
-    """Return the angle [frames] from one direction to another, about an axis."""
-    return torch.atan2((torch.linalg.cross(upper, lower) * axis).sum(-1), (upper * lower).sum(-1))
