@@ -57,7 +57,7 @@ wheel: .venv/.dev
 # pybullet, which is the [mocap] extra, builds only on Linux. The tests that need it skip elsewhere.
 AND_MOCAP := ,mocap
 .venv/.dev: .venv/.base
-	$(BIN)/pip install --quiet -e ".[dev,formats,gpu$(if $(filter Linux,$(shell uname -s)),$(AND_MOCAP))]"
+	$(BIN)/pip install --quiet -e ".[dev,formats,robots,gpu$(if $(filter Linux,$(shell uname -s)),$(AND_MOCAP))]"
 	touch $@
 
 # On 3.8 pip backtracks for minutes, and uv does not.

@@ -6,6 +6,7 @@ Each is a separate object with its own schedule, and none is used in evaluation 
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 from amp_isaac.aids.coarse_physics import CoarsePhysics
@@ -14,6 +15,7 @@ from amp_isaac.aids.early_termination import EarlyTermination
 from amp_isaac.aids.following import ClipFollowing
 from amp_isaac.aids.guide import Cloning, Guide, Lead
 from amp_isaac.aids.hard_starts import HardStarts
+from amp_isaac.aids.redraws import Redraws
 from amp_isaac.aids.retry import RetriedStarts
 from amp_isaac.amp.priors import Priors
 from amp_isaac.capture import switches
@@ -90,4 +92,7 @@ def make_aids(config: Config, env: Environment, priors: Priors, reference: Refer
         in_episodes.append(TaskCurriculum(env.task, Schedule(1, 0, until)))
     if train.coarse_physics_until:
         in_episodes.append(CoarsePhysics(env, train.coarse_physics_hz, train.coarse_physics_until))
+    draws = math.ceil(config.randomisation.worlds / env.num_envs)
+    if draws > 1 and not env.engine.simulator.one_per_process:
+        in_episodes.append(Redraws(env, draws))
     return Aids(in_episodes, guide, following)

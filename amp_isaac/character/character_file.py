@@ -10,19 +10,25 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 import mujoco
+from scipy.spatial.transform import Rotation
 
 from amp_isaac import files
+from amp_isaac.character.importer.conversion import convert
+from amp_isaac.character.packages import locate
+from amp_isaac.character.shapes import read_shapes, replace_shapes
 from amp_isaac.config.schema import MAX_CONTROL_HZ, MIN_CONTROL_HZ
 from amp_isaac.errors import CharacterError, one_line
 from amp_isaac.yaml_file import Value, read_yaml
 
 ROLES = ("foot", "hand", "head")
 DRIVE_KEYS = ("stiffness", "damping", "torque_limit")
+OPTIONAL_DRIVE_KEYS = ("armature", "full_torque_speed", "speed_limit")
 _REQUIRED_KEYS = ("model", "roles", "drives")
-_OPTIONAL_KEYS = ("standing", "mirror", "control_hz")
+_OPTIONAL_KEYS = ("standing", "mirror", "control_hz", "shapes", "sdk_order")
 _ROUNDING = 0.01  # radians by which a standing angle may pass its joint's range
 
 
@@ -36,10 +42,13 @@ class CharacterSource:
         roles: Body names by role: `foot`, `hand` and `head`.
         drives: The `stiffness`, `damping` and `torque_limit` of the PD drives, by joint name
             pattern. The first pattern that matches a joint counts. A drive may also have an
-            `armature`, which replaces the model's.
+            `armature`, which replaces the model's, and a `speed_limit`. Its motor's torque then
+            falls from all at `full_torque_speed`, or at rest, to none at that speed.
         standing: The angles of the standing pose, by joint name. Others are as the model is drawn.
         mirror: Pairs of a left and a right joint.
         control_hz: The default control rate of runs with this character, if it has one.
+        sdk_order: Joint name patterns, in the order in which the robot's SDK numbers its motors.
+            The joints that match one pattern keep the model's order.
     """
 
     name: str
@@ -49,6 +58,7 @@ class CharacterSource:
     standing: dict[str, float] = field(default_factory=dict)
     mirror: list[list[str]] = field(default_factory=list)
     control_hz: int | None = None
+    sdk_order: list[str] = field(default_factory=list)
 
 
 class CharacterFile:
@@ -73,7 +83,10 @@ class CharacterFile:
         }
         self._drives, self._standing = fields["drives"].mapping(), fields["standing"].mapping()
         self._mirror = [_pair(pair) for pair in fields["mirror"].items()]
-        self.model_path = path.parent / fields["model"].name()
+        self._shapes = read_shapes(fields["shapes"])
+        model = fields["model"].name()
+        with fields["model"].blamed():
+            self.model_path = locate(model, path.parent)
         self.source = CharacterSource(
             name=path.stem,
             mjcf="",
@@ -82,9 +95,15 @@ class CharacterFile:
             standing={joint: angle.number() for joint, angle in self._standing.items()},
             mirror=[[joint.name() for joint in pair] for pair in self._mirror],
             control_hz=_control_hz(fields["control_hz"]),
+            sdk_order=[pattern.name() for pattern in fields["sdk_order"].items()],
         )
 
     def read_model(self) -> str:
+        """Return the model as MJCF text. With `shapes`, it is converted from the vendor's file."""
+        if self._shapes:
+            kept = [body for bodies in self.source.roles.values() for body in bodies]
+            reshape = partial(replace_shapes, shapes=self._shapes, kept=kept)
+            return convert(self.model_path, Rotation.identity(), reshape)[0]
         try:
             with self._fields["model"].blamed():
                 files.refuse_lfs_pointer(self.model_path)
@@ -114,6 +133,16 @@ class CharacterFile:
                     f"in radians, and within the joint's range: {low:.3g} to {high:.3g}"
                 )
         self._check_drives(joints)
+        self._check_sdk_order(joints)
+
+    def _check_sdk_order(self, joints: list[str]) -> None:
+        order, deciding = self._fields["sdk_order"], first_matches(self.source.sdk_order, joints)
+        for pattern in order.items():
+            if pattern.name() not in deciding.values():
+                raise pattern.error(f"the pattern {pattern.name()!r} places no joint")
+        for joint in joints if self.source.sdk_order else []:
+            if joint not in deciding:
+                raise order.error(f"no pattern of `sdk_order` matches joint {joint!r}")
 
     def _check_drives(self, joints: list[str]) -> None:
         deciding = first_matches(self._drives, joints)
@@ -145,7 +174,7 @@ def can_stand_at(angle: float, low: float, high: float) -> bool:
 
 
 def _drive(pattern: str, drive: Value) -> dict[str, float]:
-    stated, numbers = drive.mapping([*DRIVE_KEYS, "armature"]), {}
+    stated, numbers = drive.mapping([*DRIVE_KEYS, *OPTIONAL_DRIVE_KEYS]), {}
     for key in DRIVE_KEYS:
         if key not in stated:
             raise drive.error(f"drive {pattern!r} needs a {key}")
@@ -156,6 +185,8 @@ def _drive(pattern: str, drive: Value) -> dict[str, float]:
             raise value.wrong("a finite number of kg m^2, 0 or more")
         if key != "armature" and not 0 < number < math.inf:
             raise value.wrong("a positive number")
+    if numbers.get("full_torque_speed", -1) >= numbers.get("speed_limit", 0):
+        raise drive.error(f"drive {pattern!r} needs a speed_limit above its full_torque_speed")
     return numbers
 
 

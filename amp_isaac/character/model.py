@@ -16,7 +16,12 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from amp_isaac import files
-from amp_isaac.character.character_file import DRIVE_KEYS, CharacterFile, CharacterSource
+from amp_isaac.character.character_file import (
+    DRIVE_KEYS,
+    OPTIONAL_DRIVE_KEYS,
+    CharacterFile,
+    CharacterSource,
+)
 from amp_isaac.character.links import links_of
 from amp_isaac.errors import CharacterError, one_line
 
@@ -71,6 +76,9 @@ class Character:
 
         gains = [[drive[key] for drive in drives.values()] for key in DRIVE_KEYS]
         self.stiffness, self.damping, self.torque_limit = array(gains)
+        # A motor has all its torque up to the first of these speeds, and none at the second.
+        self.full_torque_speed = array([d.get("full_torque_speed", 0) for d in drives.values()])
+        self.speed_limit = array([d.get("speed_limit", np.inf) for d in drives.values()])
 
         # Collision shapes as balls: the geom and the body of each, [balls, 3] centres, and radii.
         self.ball_shape, bodies, centres, radii = zip(*_collision_balls(model))
@@ -127,12 +135,12 @@ def _drive_of(source: CharacterSource, joint: str) -> dict[str, float]:
     for pattern, drive in source.drives.items():
         if not fnmatchcase(joint, pattern):
             continue
-        if set(drive) - {"armature"} != set(DRIVE_KEYS) or not all(
+        if set(drive) - set(OPTIONAL_DRIVE_KEYS) != set(DRIVE_KEYS) or not all(
             0 < drive[key] < np.inf for key in DRIVE_KEYS
         ):
             raise CharacterError(
                 f"{source.name}: drive {pattern!r} needs a positive {', '.join(DRIVE_KEYS)}, "
-                "and its only other key may be armature"
+                f"and its only other keys may be {', '.join(OPTIONAL_DRIVE_KEYS)}"
             )
         if not 0 <= drive.get("armature", 0) < np.inf:
             raise CharacterError(

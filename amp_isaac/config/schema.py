@@ -180,7 +180,7 @@ class TrainConfig:
 
 @dataclass(frozen=True)
 class Randomisation:
-    """Domain randomisation: `randomisation.*`. Each world draws once from each range."""
+    """Domain randomisation: `randomisation.*`. Each world draws its own value from each range."""
 
     friction: Optional[List[float]] = setting(
         None, "Friction against the ground. null: the model's own.", up_to(100), pair="[low,high]"
@@ -203,6 +203,33 @@ class Randomisation:
     push_seconds: float = setting(15.0, "The time between pushes.", POSITIVE)
     sensor_noise: float = setting(
         0.0, "A factor on the noise of a typical robot's sensors.", NOT_NEGATIVE
+    )
+    payload: Optional[List[float]] = setting(
+        None,
+        "Mass added to the heaviest body, as a share of the whole robot's.",
+        Rule(lambda share: -0.5 <= share <= 10, "-0.5 to 10"),
+        pair="[low,high]",
+    )
+    link_mass: Optional[List[float]] = setting(
+        None, "A factor on each body's mass and inertia.", up_to(100), pair="[low,high]"
+    )
+    centre_of_mass: float = setting(
+        0.0,
+        "The most that the heaviest body's centre of mass moves along each axis, as a share of the "
+        "root's standing height.",
+        SHARE,
+    )
+    joint_gains: Optional[List[float]] = setting(
+        None, "A further factor on the gains, for each joint apart.", up_to(100), pair="[low,high]"
+    )
+    encoder_offset: float = setting(
+        0.0, "The most that a joint's encoder is off by, in radians.", SHARE
+    )
+    worlds: int = setting(
+        1,
+        "How many different worlds a run meets at least. With fewer environments, it draws their "
+        "physics again at even intervals.",
+        up_to(10**6),
     )
 
     def __post_init__(self) -> None:
@@ -285,6 +312,9 @@ class Config:
         "full",
         "full, or onboard for only what a robot's IMU and joint encoders measure.",
         one_of("full", "onboard"),
+    )
+    standing_starts: float = setting(
+        0.0, "The share of episodes that start at rest in the character's standing pose.", SHARE
     )
     actor_history: int = setting(
         1, "Frames of its inputs that the actor sees, the present one included.", up_to(200)

@@ -56,8 +56,14 @@ class MujocoEngine(Engine):
         torque = self.state.joint_torque.numpy()
         angle, speed = (x.astype(np.float32) for x in (self._qpos[:, 7:], self._qvel[:, 6:]))
         lead = drives.lag + drives.anticipation * drives.coast
-        below = above = drives.reach
+        drift = None
         for substep in range(self.settings.substeps):
+            below, above = drives.reaches(speed)
+            if drift is not None and drives.anticipation:
+                below, above = (
+                    np.maximum(reach + np.minimum(x, CATCH_UP * x), 0)
+                    for reach, x in ((below, -drift), (above, drift))
+                )
             centre = angle + lead * speed
             clipped = np.minimum(np.maximum(targets, centre - below), centre + above)
             self._ctrl[:] = clipped
@@ -67,11 +73,6 @@ class MujocoEngine(Engine):
             angle, speed = (x.astype(np.float32) for x in (self._qpos[:, 7:], self._qvel[:, 6:]))
             drift = drives.yielding * (speed - before)
             np.multiply(drives.stiffness, pull - drift, out=torque[:, substep])
-            if drives.anticipation:
-                below, above = (
-                    np.maximum(drives.reach + np.minimum(x, CATCH_UP * x), 0)
-                    for x in (-drift, drift)
-                )
         self._read_poses()
         self.state.ground_force.numpy()[:] = self._forces[:, 2::3]
         self.state.broken.numpy()[:] = self._batch.warning[..., 1].any(-1)

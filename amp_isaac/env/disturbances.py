@@ -1,8 +1,9 @@
-"""The parts of domain randomisation that act in every step: pushes and action delay."""
+"""The parts of domain randomisation that act in every step: pushes, delay and encoder offsets."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -13,7 +14,7 @@ from amp_isaac.config.schema import Randomisation
 from amp_isaac.engines.base import Engine
 from amp_isaac.saved import Saved
 from amp_isaac.tasks import TaskContext
-from amp_isaac.world.randomisation import variation
+from amp_isaac.world.randomisation import DELAY, joint_variation
 
 
 class Disturbances(Saved):
@@ -25,10 +26,6 @@ class Disturbances(Saved):
         self._context = context
         self._settings = settings
         steps = math.ceil((settings.action_delay or [0])[-1] / context.control_period)
-        late = variation(settings, context.num_envs).delay[:, None] / context.control_period
-        # The share of a control period for which each of the last targets is the one in force.
-        shares = (1 - (torch.arange(steps + 1) - late).abs()).clamp(min=0)
-        self._shares = shares.to(context.device).T[..., None]
         # The last targets [steps, envs, joints], newest first.
         self._sent = context.zeros(len(context.character.joint_names)).expand(steps, -1, -1)
         self._countdown = context.zeros()  # seconds to the next push
@@ -41,13 +38,13 @@ class Disturbances(Saved):
             latest = min(self._context.episode_seconds, self._settings.push_seconds)
             self._countdown = torch.where(mask, self._context.uniform(0, latest), self._countdown)
 
-    def delayed(self, joint_targets: Tensor) -> Tensor:
-        """Send new targets, and return the mean of those in force over the next control period."""
-        if not len(self._sent):
+    def applied(self, joint_targets: Tensor, physics: Tensor) -> Tensor:
+        """Send new targets, and return those that the drives act on in the next control period."""
+        if not (len(self._sent) or self._settings.encoder_offset):
             return joint_targets
         sent = torch.cat([joint_targets[None], self._sent])
         self._sent = sent[:-1]
-        return (self._shares * sent).sum(0)
+        return targets_in_force(sent.unbind(), physics, self._context.control_period)
 
     def push(self, engine: Engine) -> None:
         """Add a random horizontal velocity to each root whose push is due."""
@@ -60,6 +57,22 @@ class Disturbances(Saved):
         )
         kick = [context.uniform(-most, most), context.uniform(-most, most), context.zeros()]
         add_velocity(engine, due, torch.stack(kick, -1))
+
+
+def targets_in_force(sent: Sequence[Tensor], physics: Tensor, period: float) -> Tensor:
+    """Return the mean over a control period of the targets [..., joints] that the drives act on.
+
+    A drive closes its loop on its encoder, so the encoder's offset moves its target.
+
+    Args:
+        sent: The last targets, newest first.
+        physics: The worlds [..., any], as in `Step.physics`.
+    """
+    late = (physics[..., DELAY, None] / period).clamp(max=len(sent) - 1)
+    targets = -joint_variation(physics)[1]
+    for age, earlier in enumerate(sent):
+        targets = targets.addcmul(earlier, (1 - (late - age).abs()).clamp(min=0))
+    return targets
 
 
 def add_velocity(engine: Engine, mask: Tensor, velocity: Tensor) -> None:

@@ -13,13 +13,14 @@ from torch import Tensor
 from amp_isaac.capture import outside
 from amp_isaac.config.names import builtin_rewards
 from amp_isaac.config.schema import Config
-from amp_isaac.engines.base import Engine
+from amp_isaac.engines.base import Engine, EngineSettings
 from amp_isaac.env import rewards
 from amp_isaac.env.aid import EpisodeAid
 from amp_isaac.env.disturbances import Disturbances
 from amp_isaac.env.observer import Observer
 from amp_isaac.env.placing import Place, placed
 from amp_isaac.env.reference import Reference
+from amp_isaac.env.standing_starts import StandingStarts
 from amp_isaac.env.step import Step, Term, check_shape
 from amp_isaac.env.style_switch import StyleSwitch
 from amp_isaac.errors import UserError, require
@@ -28,8 +29,10 @@ from amp_isaac.motion.styles import style_names
 from amp_isaac.saved import Saved
 from amp_isaac.tasks import TaskContext, make_task
 from amp_isaac.user_code import import_dotted
-from amp_isaac.world.randomisation import variation
+from amp_isaac.world.scene import Scene
 
+# Keys in `Transition.aids`: the worlds that a step was taken in, and the targets in force.
+PHYSICS, APPLIED = "physics", "applied"
 _ABSURD = 1e4  # A feature this large is on its way to infinity, and would ruin a normaliser.
 
 
@@ -128,8 +131,12 @@ class Environment(Saved):
         self._key_bodies = torch.tensor(character.key_bodies, dtype=torch.long, device=device)
         compiles = training and config.train.compile_features
         self._features_of = compiled_features() if compiles else features
-        worlds = variation(engine.scene.randomisation, self.num_envs)
-        self.physics = torch.stack(worlds, -1).to(device)
+        self.physics = self._packed_physics()
+        self._standing = None
+        if config.standing_starts:
+            rule = "0 with task=track, whose episodes start in its clips"
+            require(self.task.first_target is None, "standing_starts", config.standing_starts, rule)
+            self._standing = StandingStarts(config.standing_starts, reference, context)
 
         self.start_rows = reference.library.sample_windows(self.num_envs, self.generator)
         self._window = reference.features[self.start_rows]
@@ -154,12 +161,16 @@ class Environment(Saved):
 
     def set_physics_hz(self, physics_hz: int) -> None:
         """Go on from the present state at this rate. If it is another, `engine` is replaced."""
-        old = self.engine
-        if physics_hz != old.settings.physics_hz:
-            snapshot = old.snapshot()
-            old.close()  # first, as a GPU may not have room for two
-            self.engine = type(old)(old.scene, replace(old.settings, physics_hz=physics_hz))
-            self.engine.restore(snapshot)
+        if physics_hz != self.engine.settings.physics_hz:
+            self._replace_engine(
+                self.engine.scene, replace(self.engine.settings, physics_hz=physics_hz)
+            )
+
+    def set_draw(self, draw: int) -> None:
+        """Go on from the present state with this draw of the randomised physics."""
+        if draw != self.engine.scene.draw:
+            self._replace_engine(replace(self.engine.scene, draw=draw), self.engine.settings)
+            self.physics = self._packed_physics()
 
     def start_from(self, row: int, place: Place | None = None) -> None:
         """Start every episode from now on in this row of the library, and at any `place`."""
@@ -208,7 +219,8 @@ class Environment(Saved):
         previous_body_pos = state.body_pos.clone()
         self._action = joint_targets.detach().to(self._action, copy=True)
         self._disturbances.push(self.engine)
-        outside(self.engine.step, self._disturbances.delayed(self._action), writes=state.tensors())
+        applied = self._disturbances.applied(self._action, self.physics)
+        outside(self.engine.step, applied, writes=state.tensors())
         latest = self._features()
         broken = state.broken | ~(latest.abs().amax(-1) < _ABSURD)
         latest = torch.where(broken[:, None], self._window[:, -1], latest)
@@ -225,7 +237,7 @@ class Environment(Saved):
 
         step = self._step(previous_action, previous_body_pos)
         recorded = {name: x for aid in self._aids for name, x in aid.advance(step).items()}
-        recorded.update(self.task.recorded())
+        recorded.update({PHYSICS: self.physics, APPLIED: applied, **self.task.recorded()})
         failed = _any(failed, *(aid.failed(step) for aid in self._aids))
         self.observer.advance(step)
         self.observation = self.observer.observation(step).masked_fill_(broken[:, None], 0)
@@ -274,6 +286,15 @@ class Environment(Saved):
             **{aid.name: aid for aid in self._aids},
         }
 
+    def _replace_engine(self, scene: Scene, settings: EngineSettings) -> None:
+        snapshot = self.engine.snapshot()
+        self.engine.close()  # first, as a GPU may not have room for two
+        self.engine = type(self.engine)(scene, settings)
+        self.engine.restore(snapshot)
+
+    def _packed_physics(self) -> Tensor:
+        return self.engine.scene.variation(self.num_envs).packed(self.character).to(self.device)
+
     def _choose_starts(self) -> Tensor:
         rows = self.reference.library.sample_windows(self.num_envs, self.generator)[:, -1]
         if self._fixed_start is not None:
@@ -281,7 +302,7 @@ class Environment(Saved):
         rows = self.task.choose_starts(rows)
         for aid in self._aids:
             rows = aid.choose_starts(rows)
-        return rows
+        return self._standing.choose_starts(rows) if self._standing else rows
 
     def _start_episodes(self, mask: Tensor, retry: Tensor) -> Step:
         """Put the environments in `mask` into a state of a clip, with that clip as their past."""
@@ -290,10 +311,13 @@ class Environment(Saved):
         rows = self.start_rows = torch.where((mask & ~retry)[:, None], drawn, self.start_rows)
         start_row = self._context.start_row.copy_(rows[:, -1])
         start = self.reference.start_states(start_row)
+        past = self.reference.features_at(rows[:, :-1])
+        if self._standing:
+            start, past = self._standing.replace(start_row, start, past)
         start = placed(start, self._fixed_place) if self._fixed_place else start
         props = self.task.arrange(mask, start)
         outside(self.engine.set_state, mask, start, props, writes=state.tensors())
-        window = torch.cat([self.reference.features_at(rows[:, :-1]), self._features()[:, None]], 1)
+        window = torch.cat([past, self._features()[:, None]], 1)
         self._window = torch.where(mask[:, None, None], window, self._window)
         self._action = torch.where(mask[:, None], state.coordinates.joint_pos, self._action)
         self._age.masked_fill_(mask, 0)

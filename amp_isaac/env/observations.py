@@ -11,6 +11,7 @@ from torch import Tensor
 from amp_isaac.character.model import Character
 from amp_isaac.env.step import Step, Term
 from amp_isaac.motion.features import ROOT_SPIN, ROOT_TILT, Feature, described_features
+from amp_isaac.world.randomisation import SUMMARY
 
 # The most that a sensor is off by, by its unit, at `randomisation.sensor_noise=1`.
 _NOISE = {"": 0.05, "m": 0.01, "m/s": 0.1, "rad": 0.01, "rad/s": 0.2}
@@ -66,7 +67,7 @@ TERMS = {
     # What an IMU and joint encoders measure.
     "onboard_sensors": ObservationTerm(_onboard_sensors, _describe_onboard_sensors, True),
     "last_targets": ObservationTerm(lambda step: step.action, _describe_last_targets),
-    "physics": ObservationTerm(lambda step: step.physics, _describe_physics),
+    "physics": ObservationTerm(lambda step: step.physics[:, SUMMARY], _describe_physics),
     # 1 for each body that touches the ground.
     "contacts": ObservationTerm(lambda step: step.state.ground_force > 0, _describe_contacts),
 }

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from amp_isaac.config.schema import Config
 from amp_isaac.env.inputs import name_inputs
@@ -15,6 +16,7 @@ from amp_isaac.env.step import Step, Term, check_shape
 from amp_isaac.errors import require
 from amp_isaac.saved import Saved
 from amp_isaac.user_code import import_dotted
+from amp_isaac.world.randomisation import joint_variation
 
 
 class Observer(Saved):
@@ -46,13 +48,12 @@ class Observer(Saved):
         )
         self._frames = context.zeros(config.actor_history, sum(map(len, frame.values())))
         self._style_indices = torch.arange(len(self.inputs.actor["style"]), device=context.device)
+        measured = [name for name in self.actor_terms if name in TERMS and TERMS[name].is_measured]
+        self._with_offsets = measured if config.randomisation.encoder_offset else []
         self._noise = {}
-        for name in self.actor_terms:
-            if config.randomisation.sensor_noise and name in TERMS and TERMS[name].is_measured:
-                sizes = [sensor_noise(feature) for feature in TERMS[name].describe(step.character)]
-                self._noise[name] = config.randomisation.sensor_noise * step.features.new_tensor(
-                    sizes
-                )
+        for name in measured if config.randomisation.sensor_noise else []:
+            sizes = [sensor_noise(feature) for feature in TERMS[name].describe(step.character)]
+            self._noise[name] = config.randomisation.sensor_noise * step.features.new_tensor(sizes)
 
     def on(self, device: torch.device) -> Observer:
         """Return a copy for `following` and `privileged`, whose steps are on another device."""
@@ -99,6 +100,10 @@ class Observer(Saved):
         self, step: Step, given: Mapping[str, Tensor], generator: torch.Generator | None
     ) -> Tensor:
         values = _values(self.actor_terms, step, given)
+        for name in self._with_offsets:  # Such a term ends in the joint angles and velocities.
+            _, offset = joint_variation(step.physics)
+            joints, width = offset.shape[1], values[name].shape[1]
+            values[name] = values[name] + pad(offset, (width - 2 * joints, joints))
         for name, size in self._noise.items():
             draws = torch.empty_like(values[name]).uniform_(-1, 1, generator=generator)
             values[name] = values[name].addcmul(draws, size)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from amp_isaac.character.kinematics import ball_bottoms, body_poses
+from amp_isaac.character.kinematics import ball_bottoms, body_poses, standing_height
 from amp_isaac.character.model import Character
 from amp_isaac.motion.clip import Clip
 from amp_isaac.motion.features import features
@@ -75,6 +75,17 @@ class Reference:
         start.root_pos[:, 2:].add_(self._lift[rows])
         start.joint_pos.clamp_(*self._joint_range.T)
         return start
+
+    def standing(self) -> tuple[Coordinates, Tensor, int]:
+        """Return the state at rest in the standing pose, its features, and the row most like it."""
+        character = self.character
+        state = Coordinates.unpack(torch.zeros_like(self.library.states[0]))
+        state.root_pos[2], state.root_quat[0] = standing_height(character), 1
+        state.joint_pos.copy_(character.standing)
+        pos, _ = body_poses(character, state.root_pos, state.root_quat, state.joint_pos)
+        described = features(state, pos[character.key_bodies])
+        rows = self.library.starts()
+        return state, described, int(rows[(self.features[rows] - described).norm(dim=-1).argmin()])
 
     def mean_pose(self) -> Tensor:
         """Return the joint angles [joints], averaged over the clips' time."""

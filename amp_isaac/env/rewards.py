@@ -65,7 +65,7 @@ def stand_still(step: Step) -> Tensor:
 
     Returns each joint's distance from the character's standing pose, summed, in radians.
     """
-    asked = step.task.asks_to_stand()
+    asked = step.task.asks_to_stand(step.goal)
     if asked is None:
         raise ConfigError("rewards.stand_still needs a task with a command, such as task=velocity")
     return (step.joint_pos - step.character.standing).abs().sum(-1) * asked

@@ -33,7 +33,7 @@ class Step:
     previous_action: Tensor  # [envs, joints]
     goal: Tensor  # [envs, any]: as the policy sees it after the step
     style: Tensor  # [envs]: the index of the style that is asked for
-    physics: Tensor  # [envs, 4]: each world's friction, added mass, gain factor and action delay
+    physics: Tensor  # [envs, any]: each world's randomised parameters, as in `Variation.packed`
 
     @property
     def joint_pos(self) -> Tensor:

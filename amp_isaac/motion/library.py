@@ -86,6 +86,10 @@ class MotionLibrary:
         last = int((self.clip_of_row <= clip).sum()) - 1
         return min(int(self.first_frames[clip]) + round(seconds / self.spacing), last)
 
+    def starts(self) -> Tensor:
+        """Return the rows in which an episode may start."""
+        return self._whole_body.diff(prepend=self._whole_body.new_zeros(1)).nonzero()[:, 0]
+
     def windows_ending(self, rows: Tensor) -> Tensor:
         """Return the windows [count, window] that end in `rows`. A first frame is its own past."""
         return torch.maximum(rows[:, None] + self._offsets, self._first_row[rows, None])

@@ -217,8 +217,8 @@ class Task(Saved, ABC):
         """Return the commanded horizontal velocity [envs, 2], in a task that commands one."""
         return None
 
-    def asks_to_stand(self) -> Tensor | None:
-        """Return where [envs] the command is to stand still, in a task that has a command."""
+    def asks_to_stand(self, goal: Tensor) -> Tensor | None:
+        """Return where [envs] the present goal is to stand still, in a task that has a command."""
         command = self.command()
         return None if command is None else command.norm(dim=-1) < STANDING_SPEED
 

@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from amp_isaac import rotations
 from amp_isaac.errors import require
+from amp_isaac.motion.features import ROOT_SPIN, ROOT_TILT, ROOT_VELOCITY
 from amp_isaac.state import State
 from amp_isaac.tasks.base import STANDING_SPEED, Demands, Task, TaskContext
 from amp_isaac.tasks.targets import in_heading_frame
@@ -19,12 +20,25 @@ _HOLD_SECONDS = 10.0
 _STAND_CHANCE, _STRAIGHT_CHANCE = 0.1, 0.25
 _STALL_SECONDS, _STALL_SPEED = 0.6, 0.25  # how far back it looks, and the least command in m/s
 _STEERING_SPEED, _STEERING_TURN = 0.25, 0.4
+_LEAST_LEVEL = 0.25  # A root that points nearly straight up or down has no heading.
 
 
 def velocity_reward(error: Tensor) -> Tensor:
     """Return the reward for an error [..., 3] in the forward, sideways and turning velocity."""
     squares = error.square() / 0.25
     return 0.75 * torch.exp(-squares[..., :2].sum(-1)) + 0.25 * torch.exp(-squares[..., 2])
+
+
+def command_error(features: Tensor, command: Tensor) -> Tensor:
+    """Return the root's forward, sideways and turning velocity [..., 3], less those commanded."""
+    up, velocity = -features[..., ROOT_TILT], features[..., ROOT_VELOCITY]
+    up_x, up_y, up_z = up.unbind(-1)
+    x, y, z = velocity.unbind(-1)
+    level = (1 - up_x.square()).clamp(min=_LEAST_LEVEL).rsqrt()
+    forward = (x - up_x * (up * velocity).sum(-1)) * level
+    left = (up_z * y - up_y * z) * level
+    turn = (up * features[..., ROOT_SPIN])[..., 1:].sum(-1) * level.square()
+    return torch.stack([forward, left, turn], -1) - command
 
 
 class Velocity(Task):
@@ -127,8 +141,8 @@ class Velocity(Task):
         level = pad(self.wanted[:, :2], (0, 1))
         return rotations.rotate(rotations.from_yaw(self._yaw), level)[:, :2]
 
-    def asks_to_stand(self) -> Tensor:
-        return self.wanted.norm(dim=-1) < STANDING_SPEED
+    def asks_to_stand(self, goal: Tensor) -> Tensor:
+        return goal.norm(dim=-1) < STANDING_SPEED
 
     def markers(self, state: State) -> Tensor:
         """Dots along the next 0.8 s of the commanded path."""

@@ -40,6 +40,8 @@ class Drives:
         coast: In seconds.
         yielding: In seconds: [joints].
         anticipation: 1 if the clipping allows for the coasting and the drift, and else 0.
+        at_rest: With `fading`, the motor's curve. At the joint speed v, the share of the torque
+            limit that is left to drive it on is `at_rest - fading * v`, kept from 0 to 1: [joints].
     """
 
     stiffness: np.ndarray
@@ -48,12 +50,15 @@ class Drives:
     coast: float
     yielding: np.ndarray
     anticipation: float
+    at_rest: np.ndarray
+    fading: np.ndarray
 
     @staticmethod
     def of(scene: Scene, envs: int, physics_hz: int, integrator: str) -> Drives:
         character, (coast, spring, damper) = scene.character, _SHARES[integrator]
         stiffness = scene.stiffness(envs).numpy()
         lag = (character.damping / character.stiffness).numpy()
+        fading = 1 / (character.speed_limit - character.full_torque_speed)
         return Drives(
             stiffness=stiffness,
             reach=character.torque_limit.numpy() / stiffness,
@@ -61,4 +66,16 @@ class Drives:
             coast=coast / physics_hz,
             yielding=damper * lag + spring / physics_hz,
             anticipation=float(integrator == "euler"),
+            at_rest=(1 + fading * character.full_torque_speed).numpy(),
+            fading=fading.numpy(),
         )
+
+    def reaches(self, speed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return how far below and above neutral the targets may be, at these joint speeds."""
+        if not self.fading.any():
+            return self.reach, self.reach
+        lost = self.fading * speed
+        below, above = (
+            self.reach * x.clip(0, 1) for x in (self.at_rest + lost, self.at_rest - lost)
+        )
+        return below, above

@@ -7,7 +7,6 @@ import numpy as np
 
 from amp_isaac.character.model import compile_model
 from amp_isaac.world.drives import Drives
-from amp_isaac.world.randomisation import variation
 from amp_isaac.world.scene import Scene
 
 
@@ -41,6 +40,8 @@ def physics_model(scene: Scene, physics_hz: int, integrator: str) -> mujoco.MjMo
     model.opt.integrator = getattr(mujoco.mjtIntegrator, f"mjINT_{integrator.upper()}")
     if integrator == "euler":
         _make_drives_implicit(model, Drives.of(Scene(character), 1, physics_hz, integrator))
+    if scene.randomisation.centre_of_mass:  # MuJoCo would assume that some are at their origins.
+        model.body_sameframe[1:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE
     model.jnt_stiffness[:] = 0
     model.jnt_actfrclimited[:] = False
     return model
@@ -60,23 +61,30 @@ def _make_drives_implicit(model: mujoco.MjModel, drives: Drives) -> None:
 
 def varied_fields(model: mujoco.MjModel, scene: Scene, count: int) -> dict[str, np.ndarray]:
     """Return the model's fields that domain randomisation changes, by name, as [count, ...]."""
-    settings, fields = scene.randomisation, {}
-    friction, added_mass, gain, _ = (x.numpy() for x in variation(settings, count))
+    settings, fields, worlds = scene.randomisation, {}, scene.variation(count)
+    bodies, joints = slice(1, 1 + len(scene.character.body_names)), slice(6, 6 + model.nu)
 
     def varied(name: str) -> np.ndarray:
         fields[name] = np.repeat(getattr(model, name)[None], count, 0)
         return fields[name]
 
     if settings.friction:
-        varied("geom_friction")[:, : model.ngeom - len(scene.props), 0] = friction[:, None]
-    if settings.added_mass:
-        varied("body_mass")[:, 1] += added_mass
-        varied("body_subtreemass")[:, :2] += added_mass[:, None]
-    if settings.gains:
-        varied("actuator_gainprm")[:] *= gain[:, None, None]
-        varied("actuator_biasprm")[:] *= gain[:, None, None]
-        varied("dof_damping")[:, : 6 + model.nu] *= gain[:, None]
-        own = compile_model(scene.character.source).dof_armature
-        of_drives = model.dof_armature[: len(own)] - own
-        varied("dof_armature")[:, : len(own)] = own + gain[:, None] * of_drives
+        shapes = slice(model.ngeom - len(scene.props))
+        varied("geom_friction")[:, shapes, 0] = worlds.friction.numpy()[:, None]
+    if settings.added_mass or settings.payload or settings.link_mass:
+        factor, mass = worlds.mass_factor.numpy(), varied("body_mass")
+        mass[:, bodies] = factor * mass[:, bodies] + worlds.added_mass.numpy()
+        varied("body_inertia")[:, bodies] *= factor[..., None]
+        subtree = fields["body_subtreemass"] = mass.copy()
+        for body in reversed(range(1, model.nbody)):
+            subtree[:, model.body_parentid[body]] += subtree[:, body]
+    if settings.centre_of_mass:
+        varied("body_ipos")[:, bodies] += worlds.centre_shift.numpy()
+    if settings.gains or settings.joint_gains:
+        gain = worlds.gain.numpy()
+        varied("actuator_gainprm")[:] *= gain[..., None]
+        varied("actuator_biasprm")[:] *= gain[..., None]
+        varied("dof_damping")[:, joints] *= gain
+        own = compile_model(scene.character.source).dof_armature[joints]
+        varied("dof_armature")[:, joints] = own + gain * (model.dof_armature[joints] - own)
     return fields

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from amp_isaac.character.model import Character
 from amp_isaac.config.schema import Randomisation
-from amp_isaac.errors import require
+from amp_isaac.errors import ConfigError, require
 from amp_isaac.world.props import COLOUR, Ball
-from amp_isaac.world.randomisation import variation
+from amp_isaac.world.randomisation import Variation, variation
 from amp_isaac.world.terrain import FLOOR, Terrain
 
 GROUND = "amp_isaac_ground"
@@ -19,24 +19,39 @@ GROUND = "amp_isaac_ground"
 
 @dataclass(frozen=True)
 class Scene:
-    """What every world of an engine holds. Without `terrain`, the ground is a plane at z = 0."""
+    """What every world of an engine holds. Without `terrain`, the ground is a plane at z = 0.
+
+    Attributes:
+        draw: Which draw of the randomised physics the worlds have, counted from 0.
+    """
 
     character: Character
     randomisation: Randomisation = field(default_factory=Randomisation)
     props: tuple[Ball, ...] = ()
     terrain: Terrain | None = None
+    draw: int = 0
 
     def __post_init__(self) -> None:
         span, mass = self.randomisation.added_mass, float(self.character.body_mass[0])
         rule = f"above -{mass:.3g}, as that is all that the root of {self.character.name} weighs"
         require(not span or span[0] > -mass, "randomisation.added_mass", span, rule)
 
+    def variation(self, count: int) -> Variation:
+        """Return the physics of each of `count` worlds."""
+        worlds = variation(self.randomisation, self.character, count, self.draw)
+        if (worlds.masses(self.character) < 0).any():
+            raise ConfigError(
+                "randomisation: added_mass, payload and link_mass together take more from a body "
+                f"of {self.character.name} than it weighs"
+            )
+        return worlds
+
     def stiffness(self, count: int) -> Tensor:
         """Return the PD stiffness in each of `count` worlds: [count, joints].
 
         Randomised gains scale the damping too, so it keeps its ratio to the stiffness.
         """
-        return variation(self.randomisation, count).gain[:, None] * self.character.stiffness
+        return self.variation(count).gain * self.character.stiffness
 
     def mujoco_spec(self) -> mujoco.MjSpec:
         """Return the character's model with our ground and props added.

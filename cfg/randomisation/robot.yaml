@@ -1,9 +1,15 @@
-# Domain randomisation for a robot of about 12 kg (Escontrela et al. 2022).
+# Domain randomisation for a legged robot of any size.
 randomisation:
-  friction: [0.25, 1.75]
-  added_mass: [-1.0, 1.0] # kg
+  friction: [0.3, 1.5]
+  added_mass: null
+  payload: [-0.03, 0.09] # -1 to 3 kg on a G1
+  link_mass: [0.9, 1.1]
+  centre_of_mass: 0.04 # 3 cm on a G1
   gains: [0.9, 1.1]
+  joint_gains: [0.9, 1.1]
+  encoder_offset: 0.015 # radians
   action_delay: [0.0, 0.02] # seconds
-  push_speed: 1.0 # m/s
-  push_seconds: 15
+  push_speed: 0.7 # m/s
+  push_seconds: 5
   sensor_noise: 1.0
+  worlds: 4096

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from pathlib import Path
+from typing import Callable
 from xml.etree import ElementTree
 
 import mujoco
@@ -24,12 +25,15 @@ _SPHERE = mujoco.mjtGeom.mjGEOM_SPHERE
 
 
 def convert(
-    path: Path, upright: Rotation
+    path: Path, upright: Rotation, reshape: Callable[[mujoco.MjSpec], None] | None = None
 ) -> tuple[str, dict[str, StatedDrive], list[dict[str, float]]]:
     """Convert the model at `path`, which the rotation `upright` gives z up and x forward.
 
     Returns the MJCF text, what the model says about the drives by joint name, and the joint
     angles of each keyframe that is named for standing.
+
+    Args:
+        reshape: Gives the model other collision shapes, so that none of its meshes is read.
     """
     if not path.is_file():
         raise CharacterError(f"{path}: no such file")
@@ -45,8 +49,10 @@ def convert(
         _name_parts(spec)
         _drop_scenery(spec)
         _mend_materials(spec)
-        _find_meshes(spec, path)
         _mend_inertias(spec)
+        if reshape:
+            reshape(spec)
+        _find_meshes(spec, path)
         for joint in spec.joints:  # a URDF may float its trunk on a dummy link
             if joint.type == _JOINT.mjJNT_FREE and joint.parent.parent.name != "world":
                 spec.delete(joint)

@@ -133,7 +133,7 @@ class Dynamics(nn.Module):
         """Take in the first step of each of some sequences of real steps."""
         before, after = real["state"][:2]
         for normalizer, samples in (
-            (self.input_normalizer, self._inputs(before, real["action"][1], real["conditions"][0])),
+            (self.input_normalizer, self._inputs(before, real["applied"][1], real["conditions"][0])),
             (self.change_normalizer, after - before),
             (self.reward_normalizer, real["rewards"][1]),
         ):
@@ -143,7 +143,7 @@ class Dynamics(nn.Module):
     def loss(self, real: Record) -> Tensor:
         """Return the mean loss along real steps, each predicted from the prediction before it."""
         state, path = real["state"][0], []
-        for action, conditions in zip(real["action"][1:], real["conditions"]):
+        for action, conditions in zip(real["applied"][1:], real["conditions"]):
             path.append(self(state, action, conditions))
             state = path[-1].state
         states, outcomes = map(torch.stack, zip(*path))
@@ -161,7 +161,7 @@ class Dynamics(nn.Module):
     def error(self, real: Record) -> Tensor:
         """Return the mean error in the features after one step, as a share of their mean change."""
         before, after = real["state"][:2]
-        state, _ = self(before, real["action"][1], real["conditions"][0])
+        state, _ = self(before, real["applied"][1], real["conditions"][0])
         scale = self.change_normalizer.deviation()
         missed, moved = (
             ((after - guess) / scale)[:, : self._features].abs().mean() for guess in (state, before)

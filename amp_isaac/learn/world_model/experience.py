@@ -11,7 +11,7 @@ from torch import Tensor
 from amp_isaac.amp.replay import draw_where
 
 Record = Dict[str, Tensor]  # what is known after a step, as `Imagination.record` lays it out
-_FITTED_FIELDS = ("state", "action", "conditions", "rewards", "failed", "continues")
+_FITTED_FIELDS = ("state", "applied", "conditions", "rewards", "failed", "continues")
 
 
 class Experience:

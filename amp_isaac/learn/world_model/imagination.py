@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor
 
 from amp_isaac.aids import following
 from amp_isaac.aids.early_termination import EarlyTermination
-from amp_isaac.env.environment import Transition
+from amp_isaac.env.disturbances import targets_in_force
+from amp_isaac.env.environment import APPLIED, PHYSICS, Transition
 from amp_isaac.env.step import Step, Term
 from amp_isaac.learn.parts import TrainingParts
 from amp_isaac.learn.rollout import Rollout
@@ -19,7 +21,8 @@ from amp_isaac.learn.world_model.dynamics import Dynamics
 from amp_isaac.learn.world_model.experience import Record
 from amp_isaac.motion.cursor import Followed
 from amp_isaac.motion.preview import DRIFT_NAMES, Preview
-from amp_isaac.tasks import Task, track
+from amp_isaac.tasks import Task, track, velocity
+from amp_isaac.world.randomisation import CENTRE_SHIFT, DELAY
 
 _UNKNOWN: Any = None  # stands for the parts of a `Step` that only the simulator has
 _TASK = "task"
@@ -34,6 +37,7 @@ class Imagined:
     survival: Tensor  # the chance that a step does not fail, if those before it have not
     torque_share: Tensor  # what the mean action asks of each drive, as a share of its limit
     distance: Tensor | None  # from the clip, if that is tracked
+    command_error: Tensor | None  # [steps, starts, 3], if the goal is a joystick's command
 
 
 class Imagination:
@@ -41,7 +45,8 @@ class Imagination:
 
     A term that can do without the simulator and the task is computed on imagined steps by its own
     function. The model predicts the others, and also the goal and the task's reward. Of
-    `task=track` it predicts only the drift from the clip's path, and the rest is computed.
+    `task=track` it predicts only the drift from the clip's path, and the rest is computed. The
+    command of `task=velocity` is held, and its reward is computed.
 
     Attributes:
         sizes: The widths that `Dynamics` needs.
@@ -51,6 +56,7 @@ class Imagination:
     def __init__(self, parts: TrainingParts) -> None:
         env, config, reference = parts.env, parts.config, parts.reference
         self._parts = parts
+        self._period = 1 / env.control_hz
         self._physics = env.physics.to(parts.device)
         self._follower = parts.aids.following and following.paced_cursor(reference)
         ending = (aid for aid in parts.aids.in_episodes if isinstance(aid, EarlyTermination))
@@ -58,26 +64,35 @@ class Imagination:
         self._preview = None
         if _is_plain_tracking(env.task):
             self._preview = Preview(reference.character, reference.library, reference.features)
-        self._is_delayed = bool(config.randomisation.action_delay)
-        self._varied = (self._physics != self._physics[0]).any(0).nonzero()[:, 0]
+        self._holds_command = _is_plain_joystick(env.task)
+        self._task = _UNKNOWN
+        if self._holds_command:
+            self._task = SimpleNamespace(asks_to_stand=env.task.asks_to_stand)
+        # The model is given the targets in force, so it needs to know of no shorter delay.
+        self._is_long_delayed = (config.randomisation.action_delay or [0])[-1] > 1 / env.control_hz
+        varies = (self._physics != self._physics[0]).any(0)[: CENTRE_SHIFT.stop]
+        varies[DELAY] &= self._is_long_delayed
+        self._varied = varies.nonzero()[:, 0]
 
         self._observer = observer = env.observer.on(parts.device)
         trial = self._trial_step()
         self._learned_inputs = {
-            "observation": ["goal", *_not_computable(observer.actor_terms, trial)],
+            "observation": ["goal"] * (not self._holds_command)
+            + _not_computable(observer.actor_terms, trial),
             "privileged": _not_computable(observer.critic_terms, trial),
         }
         self._widths = {
             "observation": {term: len(names) for term, names in env.inputs.actor.items()},
             "privileged": {term: len(names) for term, names in env.inputs.privileged.items()},
         }
-        self._learned_rewards = [_TASK] if env.task.has_goal and not self._preview else []
+        is_computed = self._preview or self._holds_command
+        self._learned_rewards = [_TASK] if env.task.has_goal and not is_computed else []
         self._learned_rewards += _not_computable(env.reward_terms, trial, needs_gradient=True)
         learned = [self._widths[k][t] for k, terms in self._learned_inputs.items() for t in terms]
         if self._preview:
             learned[0] = len(DRIFT_NAMES)
         self._state_widths = [reference.features.shape[1], *learned]
-        conditions = len(self._varied) + self._is_delayed * parts.actor.joints
+        conditions = len(self._varied) + self._is_long_delayed * parts.actor.joints
         if self._preview:
             conditions += self._preview.root_motion(reference.library.first_frames).shape[1]
         state, rewards = sum(self._state_widths), len(self._learned_rewards)
@@ -90,20 +105,17 @@ class Imagination:
         steps, action = rollout.steps, self._parts.actor.bounded(rollout.action)
         state = [steps.window[:, :, -1]]
         for kind, terms in self._learned_inputs.items():
-            widths = self._widths[kind]
-            columns = (
-                getattr(steps, kind).split_with_sizes(list(widths.values()), -1) if widths else []
-            )
-            by_term = dict(zip(widths, columns))
-            state += [by_term[term] for term in terms]
+            state += [self._columns(steps, kind)[term] for term in terms]
         state = [x[..., :width] for x, width in zip(state, self._state_widths)]
         earned = {_TASK: steps.task_reward, **steps.rewards}
         rewards = [earned[name][..., None] for name in self._learned_rewards]
-        physics = self._physics.expand(len(action), -1, -1)
+        physics = steps.aids[PHYSICS]
         return {
             "state": torch.cat(state, -1),
             "action": action,
+            "applied": steps.aids[APPLIED],
             "physics": physics,
+            "goal": self._columns(steps, "observation")["goal"][..., : 3 * self._holds_command],
             "conditions": self._conditions(physics, action, steps.aids.get(track.ROW)),
             "rewards": torch.cat([action[..., :0], *rewards], -1),
             **{name: getattr(steps, name) for name in ("window", "observation", "privileged")},
@@ -122,7 +134,8 @@ class Imagination:
             mean, previous_action = actor.mean_action(observation), action
             action = actor.bounded(mean + offset)
             conditions = self._conditions(physics, previous_action, rows[-1])
-            state, outcome = dynamics(state, action, conditions)
+            applied = targets_in_force([action, previous_action], physics, self._period)
+            state, outcome = dynamics(state, applied, conditions)
             if state.requires_grad:
                 state.register_hook(dynamics.clipped_gradient)
             if self._preview:
@@ -151,6 +164,10 @@ class Imagination:
         distance = None
         if due is not None:
             rewards[_TASK], survival, distance = self._track(due, states, survival)
+        error = None
+        if self._holds_command:
+            error = velocity.command_error(windows[:, :, -1], start["goal"])
+            rewards[_TASK] = velocity.velocity_reward(error)
         never = torch.zeros_like(survival, dtype=torch.bool)
         steps = Transition(
             observation=observations,
@@ -171,6 +188,7 @@ class Imagination:
             survival * on_clip,
             torque_share,
             distance,
+            error,
         )
 
     def _rewards(
@@ -193,7 +211,7 @@ class Imagination:
             before, action, previous_action = (
                 x.flatten(0, 1) for x in (windows[:, :, -2], actions, previous_actions)
             )
-            held = {k: torch.cat(len(states) * [start[k]]) for k in ("style", "physics")}
+            held = {k: torch.cat(len(states) * [start[k]]) for k in ("style", "physics", "goal")}
             step = self._step(features, before, action, previous_action, learned, held)
             rewards.update({k: f(step).view(states.shape[:2]) for k, f in computed.items()})
         return rewards
@@ -227,9 +245,14 @@ class Imagination:
         }
         return recorded, torch.where(active, followed.survival(), 1) if aid.is_strict else 1.0
 
+    def _columns(self, steps: Transition, kind: str) -> dict[str, Tensor]:
+        """Return the value of each term in the steps' "observation" or "privileged"."""
+        widths = self._widths[kind]
+        return dict(zip(widths, getattr(steps, kind).split_with_sizes(list(widths.values()), -1)))
+
     def _conditions(self, physics: Tensor, previous_action: Tensor, row: Any) -> Tensor:
         conditions = [physics.index_select(-1, self._varied)]
-        if self._is_delayed:
+        if self._is_long_delayed:
             conditions.append(previous_action)
         if self._preview:
             conditions.append(self._preview.root_motion(row))
@@ -256,15 +279,15 @@ class Imagination:
     ) -> Step:
         return Step(
             character=self._parts.reference.character,
-            task=_UNKNOWN,
-            seconds=1 / self._parts.env.control_hz,
+            task=self._task,
+            seconds=self._period,
             state=_UNKNOWN,
             previous_body_pos=_UNKNOWN,
             features=features,
             previous_features=previous_features,
             action=action,
             previous_action=previous_action,
-            goal=learned["observation"]["goal"],
+            goal=learned["observation"].get("goal", held["goal"]),
             style=held["style"],
             physics=held["physics"],
         )
@@ -276,12 +299,20 @@ class Imagination:
         action = features.new_zeros(count, parts.actor.joints, requires_grad=True)
         goal = features.new_zeros(count, len(parts.env.inputs.actor["goal"]), requires_grad=True)
         held = {"style": features.new_zeros(count).long(), "physics": self._physics[count * [0]]}
-        return self._step(features, features, action, action, {"observation": {"goal": goal}}, held)
+        return self._step(
+            features, features, action, action, {"observation": {}}, {**held, "goal": goal}
+        )
 
 
 def _is_plain_tracking(task: Task) -> bool:
     """Whether the task's goal and reward are those of `Preview`. A subclass may have others."""
     return type(task).reward is track.Track.reward and task.first_target is not None
+
+
+def _is_plain_joystick(task: Task) -> bool:
+    """Whether the task's goal and reward are those of `task=velocity`."""
+    kind = type(task)
+    return kind.reward is velocity.Velocity.reward and kind.observe is velocity.Velocity.observe
 
 
 def _not_computable(
