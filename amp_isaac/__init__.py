@@ -13,6 +13,7 @@ from amp_isaac.api import (
     play,
     record,
     register_rl_games,
+    sim2sim,
     train,
 )
 from amp_isaac.errors import UserError
@@ -33,5 +34,6 @@ __all__ = [
     "play",
     "record",
     "register_rl_games",
+    "sim2sim",
     "train",
 ]

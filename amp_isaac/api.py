@@ -19,12 +19,15 @@ from typing import TYPE_CHECKING, Any, Optional, Union
 from amp_isaac import files
 from amp_isaac.config.reading import Request, read_request
 from amp_isaac.config.recording import MAX_RECORD_SECONDS
+from amp_isaac.deploy import conventions
+from amp_isaac.deploy.sim2sim import trials
 from amp_isaac.errors import ConfigError, require
 from amp_isaac.isaac_import import import_isaac_gym
 from amp_isaac.results import Callback, Run
 
 if TYPE_CHECKING:
     from amp_isaac.deploy.policy import TrainedPolicy
+    from amp_isaac.env.direction.held import Command
     from amp_isaac.env.direction.rows import Source as Rows
     from amp_isaac.env.environment import Environment
     from amp_isaac.run.experiment import Experiment
@@ -61,17 +64,21 @@ def train(settings: Settings = None, callbacks: Sequence[Callback] = ()) -> Run:
     return loop.train(experiment.training_experiment(request), callbacks)
 
 
-def evaluate(policy: PathLike, settings: Settings = None) -> dict[str, Any]:
+def evaluate(
+    policy: PathLike, settings: Settings = None, *, command: Command | None = None
+) -> dict[str, Any]:
     """Measure a policy, and return the metrics as `amp-isaac eval --json` prints them.
 
     Args:
         settings: Changes to the policy's own, such as `{"engine.physics_hz": 960}`. `num_envs` is
             the number of episodes, and `seed` chooses other ones.
+        command: The task's command, to hold through every episode in place of random ones. It is
+            a timeline's row without the time, as in `{"forward": 1, "turn": 0.5}` or `(1, 0, 0.5)`.
     """
     experiment = _playing(policy, settings, needs_real_clips=True)
     from amp_isaac.run import playing
 
-    return playing.evaluate(experiment)
+    return playing.evaluate(experiment, command)
 
 
 def play(
@@ -153,19 +160,74 @@ def record(
 
 
 def export(
-    policy: PathLike, output: PathLike, settings: Settings = None, *, force: bool = False
+    policy: PathLike,
+    output: PathLike,
+    settings: Settings = None,
+    *,
+    controller: str | None = None,
+    force: bool = False,
 ) -> Path:
-    """Write a policy as an ONNX file that describes its own inputs, and return that file's path.
+    """Write a policy for use outside amp_isaac, and return the path of the file or the folder.
 
     Args:
-        force: Replace `output` if it exists.
+        output: An .onnx file or, for Unitree's controller, a folder.
+        controller: What is to run it, as `--for`: "unitree" or "mjlab". By default it is a plain
+            ONNX file that describes its own inputs.
+        force: Replace the files if they exist.
     """
-    path = files.new_output(output, [".onnx"], force)
+    known = conventions.CONTROLLERS
+    require(controller in (None, *known), "--for", controller, " or ".join(known))
+    if controller == "unitree":
+        path = Path(os.path.expanduser(output))
+        is_folder = path.is_dir() or not (path.exists() or path.suffix.lower() == ".onnx")
+        require(is_folder, "--output", path, "a folder, as Unitree's controller reads two files")
+        for file in (conventions.UNITREE_NETWORK, conventions.UNITREE_SETTINGS):
+            files.new_output(path / file, [file.suffix], force)
+    else:
+        path = files.new_output(output, [".onnx"], force)
     experiment = _playing(policy, settings)
-    from amp_isaac.deploy import onnx_file
+    from amp_isaac.deploy import mjlab_file, onnx_file, unitree_folder
 
-    onnx_file.export(experiment, path)
+    writers = {None: onnx_file.export, "mjlab": mjlab_file.export, "unitree": unitree_folder.export}
+    writers[controller](experiment, path)
     return path
+
+
+def sim2sim(
+    export: PathLike,
+    model: PathLike,
+    *,
+    commands: Sequence[Sequence[float]] | None = None,
+    delays: Sequence[float] | None = None,
+    seconds: float = trials.SECONDS,
+    push: float = trials.PUSH,
+    video: PathLike | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Drive an export on a robot's own model, and return what `amp-isaac sim2sim --json` prints.
+
+    Args:
+        export: A folder for Unitree's controller, or amp_isaac's ONNX file of a velocity policy.
+        model: An MJCF scene, a bare MJCF robot or a URDF.
+        commands: Each is forward and left in m/s, and turn in rad/s. By default there are seven.
+        delays: The seconds until targets act. Each command is tried at each: by default 0 and 0.02.
+        seconds: The length of a trial. Its figures leave out the first two.
+        push: The sideways push in m/s, in more trials of the first three commands. 0 is for none.
+        video: An .mp4 or .gif to write, of each command at the first delay.
+        force: Replace `video` if it exists.
+    """
+    planned, film = trials.plan(commands, delays, seconds, push), None
+    if video is not None:
+        import_isaac_gym()
+        from amp_isaac.viewing.video import ENCODINGS, check_rendering
+
+        is_video = Path(video).suffix.lower() in ENCODINGS
+        require(is_video, "--video", video, f"a {' or '.join(ENCODINGS)} file")
+        film = files.new_output(video, ENCODINGS, force)
+        check_rendering()
+    from amp_isaac.deploy.sim2sim import running
+
+    return running.run(Path(export).expanduser(), Path(model).expanduser(), planned, film)
 
 
 def load_policy(policy: PathLike, device: str = "cpu") -> TrainedPolicy:

@@ -7,6 +7,8 @@ import math
 from pathlib import Path
 
 from amp_isaac.config.manual import settings_manual
+from amp_isaac.deploy.conventions import CONTROLLERS
+from amp_isaac.deploy.sim2sim import trials
 from amp_isaac.version import __version__
 
 _AXES = ("x", "y", "z", "-x", "-y", "-z")
@@ -48,6 +50,9 @@ def parser() -> argparse.ArgumentParser:
 
     evaluate = command("eval", "evaluate", "measure a policy")
     evaluate.add_argument("--json", action="store_true", help="print one JSON object")
+    evaluate.add_argument(
+        "--command", dest="held", nargs="+", metavar="NUMBER", help="hold this, as in 1 0 0.5"
+    )
 
     record = command("record", "record", "write a video or a clip of a policy")
     record.add_argument(
@@ -62,9 +67,19 @@ def parser() -> argparse.ArgumentParser:
     record.add_argument("--ghost", action="store_true", help="draw the clip in the video too")
     _add_direction(record)
 
-    export = command("export", "export", "write a policy as an ONNX file")
-    export.add_argument("-o", "--output", type=Path, required=True, help="an .onnx file")
+    export = command("export", "export", "write a policy as ONNX, or for a robot's controller")
+    export.add_argument(
+        "-o", "--output", type=Path, required=True, help="an .onnx file, or for unitree a folder"
+    )
+    export.add_argument(
+        "--for", dest="controller", choices=CONTROLLERS, help="default: a plain ONNX file"
+    )
     export.add_argument("--force", action="store_true", help="replace the output if it exists")
+
+    summary = "drive an export on a robot's own model"
+    _add_sim2sim(
+        commands.add_parser("sim2sim", help=summary, description=summary, allow_abbrev=False)
+    )
 
     report = commands.add_parser("report", help="write one HTML page about runs")
     report.set_defaults(run="report")
@@ -94,6 +109,28 @@ def _add_direction(command: argparse.ArgumentParser) -> None:
     group.add_argument("--style", metavar="NAME", help="the style to keep to")
     group.add_argument("--commands", metavar="FILE", help="a CSV of time, command and any style")
     group.add_argument("--path", metavar="FILE", help="a CSV of x, y and any speed and style")
+
+
+def _add_sim2sim(command: argparse.ArgumentParser) -> None:
+    command.set_defaults(run="sim2sim")
+    add = command.add_argument
+    add("export", help="a folder for Unitree's controller, or a velocity policy's .onnx file")
+    add("--model", required=True, help="an MJCF scene or robot, or a URDF")
+    add("--json", action="store_true", help="print one JSON object")
+    add(
+        "--command",
+        dest="commands",
+        action="append",
+        type=float,
+        nargs=3,
+        metavar=("FORWARD", "LEFT", "TURN"),
+        help="in m/s, m/s and rad/s. Repeat it for more. Default: seven commands",
+    )
+    add("--delay", dest="delays", type=float, nargs="+", metavar="SECONDS", help="default: 0 0.02")
+    add("--seconds", type=_seconds, default=trials.SECONDS, help="of a trial. Default: %(default)g")
+    add("--push", type=float, default=trials.PUSH, help="m/s, or 0 for none. Default: %(default)g")
+    add("--video", metavar="FILE", help="an .mp4 or .gif of each command at the first delay")
+    add("--force", action="store_true", help="replace the video if it exists")
 
 
 def _add_motion(motion: argparse.ArgumentParser) -> None:

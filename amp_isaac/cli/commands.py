@@ -52,7 +52,12 @@ def play(options: Namespace, overrides: list[str]) -> None:
 
 
 def evaluate(options: Namespace, overrides: list[str]) -> None:
-    _print_evaluation(options.policy, parse_overrides(overrides), options.json)
+    words = options.held or []  # --command also takes in the settings that follow its numbers.
+    settings = parse_overrides([*overrides, *(word for word in words if "=" in word)])
+    command = [word for word in words if "=" not in word]
+    rule = "the numbers of the task's command in order, as in --command 1 0 0.5"
+    require(bool(command) or not words, "--command", " ".join(words), rule)
+    _print_evaluation(options.policy, settings, options.json, command or None)
 
 
 def record(options: Namespace, overrides: list[str]) -> None:
@@ -71,7 +76,13 @@ def record(options: Namespace, overrides: list[str]) -> None:
 
 
 def export(options: Namespace, overrides: list[str]) -> None:
-    api.export(options.policy, options.output, parse_overrides(overrides), force=options.force)
+    api.export(
+        options.policy,
+        options.output,
+        parse_overrides(overrides),
+        controller=options.controller,
+        force=options.force,
+    )
 
 
 def report(options: Namespace, more_runs: list[str]) -> None:
@@ -101,9 +112,11 @@ def _test(chosen: dict[str, Any], settings: dict[str, Any]) -> None:
         api.play(chosen["checkpoint"], settings)
 
 
-def _print_evaluation(policy: str, settings: dict[str, Any], as_json: bool) -> None:
+def _print_evaluation(
+    policy: str, settings: dict[str, Any], as_json: bool, command: Any = None
+) -> None:
     with stdout_to_stderr():
-        metrics = api.evaluate(policy, settings)
+        metrics = api.evaluate(policy, settings, command=command)
     if as_json:
         print(json.dumps(metrics))
         return

@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             bench(options, overrides)
             return 0
-        if options.command in ("motion", "character"):
+        if options.command in ("motion", "character", "sim2sim"):
             if overrides:
                 raise UserError(f"cannot read {overrides[0]!r}. --help lists the options")
             module = importlib.import_module(f"amp_isaac.cli.{options.command}")

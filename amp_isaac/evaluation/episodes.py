@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Callable
 
@@ -12,6 +13,7 @@ from amp_isaac.env.direction.director import is_tracking
 from amp_isaac.env.environment import Environment
 from amp_isaac.progress import progress
 from amp_isaac.state import Coordinates
+from amp_isaac.tasks.velocity import Velocity
 
 Policy = Callable[[Tensor], Tensor]  # observations to joint targets, on one device
 SEED = 2021
@@ -44,6 +46,8 @@ class Episodes:
     props: Tensor
     level: Tensor | None = None  # of the terrain under the root
     is_tracked: bool = False  # whether the policy was to keep to its clip's time and path
+    targets: Tensor | None = None  # the policy's PD targets
+    turn_command: Tensor | None = None  # rad/s, in a task that commands a rate of turn
 
     @property
     def survived(self) -> Tensor:
@@ -65,17 +69,30 @@ class Episodes:
 
 
 @torch.no_grad()
-def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Episodes:
-    """Play one episode in each environment. One seed always gives the same starts and goals."""
+def run_episodes(
+    env: Environment, policy: Policy, seed: int = SEED, held: Mapping[str, float] | None = None
+) -> Episodes:
+    """Play one episode in each environment. One seed always gives the same starts and goals.
+
+    Args:
+        held: The arguments of `Task.set_command`, for a command that replaces the drawn goals.
+    """
     env.generator.manual_seed(seed)
-    observation = env.reset()
+    env.reset()
+    if held is not None:
+        env.task.hand_over()
+        env.task.set_command(**held)
+        env.observe()
+    observation = env.observation
     state, steps = env.engine.state, []
     alive = torch.ones(env.num_envs, dtype=torch.bool, device=env.device)
     planned = torch.full_like(alive, env.episode_steps, dtype=torch.long)
     with progress("Simulating", env.episode_steps, "steps") as advance:
         for count in range(1, env.episode_steps + 1):
             command, angles = env.task.command(), state.coordinates.joint_pos.clone()
-            transition = env.advance(policy(observation))
+            turn = env.task.wanted[:, 2].clone() if isinstance(env.task, Velocity) else None
+            targets = policy(observation)
+            transition = env.advance(targets)
             observation, alive = transition.observation, alive & ~transition.failed
             over = state.joint_torque.abs() > 1.05 * env.character.torque_limit
             turned = (state.coordinates.joint_pos - angles)[:, None]
@@ -93,6 +110,8 @@ def run_episodes(env: Environment, policy: Policy, seed: int = SEED) -> Episodes
                 "level": env.terrain and env.terrain.level(state.coordinates.root_pos),
                 "style": transition.style,
                 "command": command,
+                "turn_command": turn,
+                "targets": torch.as_tensor(targets),
                 "succeeded": env.task.succeeded(state),
             }
             steps.append({name: value.clone() for name, value in step.items() if value is not None})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Dict, Optional
 
@@ -13,6 +14,7 @@ from amp_isaac.character.kinematics import ball_bottoms, body_poses, centre_of_m
 from amp_isaac.character.model import Character
 from amp_isaac.evaluation.coverage import coverage_by_clip, total_coverage
 from amp_isaac.evaluation.episodes import Episodes
+from amp_isaac.evaluation.footfalls import footfalls
 from amp_isaac.evaluation.pose_error import pose_error
 from amp_isaac.evaluation.resemblance import resemblance
 from amp_isaac.motion.clip import Clip
@@ -52,6 +54,9 @@ def measure(
         "task_return": earned if has_goal else None,
         "success": None if reached is None else float((reached & alive).any(0).float().mean()),
         **_against_command(episodes, character),
+        "turn_error_radps": _turn_error(episodes),
+        "target_step_rad": _target_step(episodes),
+        **footfalls(episodes, character),
         **resemblance(level, character, clips),
         "hand_raised_share": _hand_raised(episodes, character),
         "flight_share": _mean((episodes.ground_force <= 0).all(-1), alive),
@@ -132,17 +137,40 @@ def _against_command(episodes: Episodes, character: Character) -> Metrics:
     moves = centre_of_mass(character, episodes.body_pos, episodes.body_quat)[..., :2].diff(dim=0)
     command, alive = episodes.command[1:], episodes.alive[1:]
     along = (moves * torch.nn.functional.normalize(command, dim=-1)).sum(-1)
-    error, hz = None, episodes.control_hz
-    if len(moves) >= hz:  # The velocities are averaged over a second.
-        gap = (moves * hz - command).unfold(0, hz, 1).mean(-1)
-        error = _mean(gap.norm(dim=-1), alive[hz - 1 :])
     going = alive & (command.norm(dim=-1) > _GOING)
     carried = float(moves.norm(dim=-1)[going].sum() * 9.81 * character.body_mass.sum())
     return {
         "distance_m": float(along[alive].sum()) / alive.shape[1],
-        "speed_error_mps": error,
+        "speed_error_mps": _rate_error(moves, command, alive, episodes.control_hz),
         "cost_of_transport": float(episodes.work[1:][going].sum()) / carried if carried else None,
     }
+
+
+def _rate_error(changes: Tensor, command: Tensor, alive: Tensor, hz: int) -> float | None:
+    """Return the mean gap between a rate and its command, each averaged over a second.
+
+    Args:
+        changes: [steps, episodes, any], in each step. `command` is the same shape, for a second.
+    """
+    if len(changes) < hz:
+        return None
+    gap = (changes * hz - command).unfold(0, hz, 1).mean(-1)
+    return _mean(gap.norm(dim=-1), alive[hz - 1 :])
+
+
+def _turn_error(episodes: Episodes) -> float | None:
+    if episodes.turn_command is None:
+        return None
+    turns = rotations.yaw(episodes.coordinates.root_quat).diff(dim=0)
+    turns = (turns[..., None] + math.pi) % math.tau - math.pi
+    command = episodes.turn_command[1:, :, None]
+    return _rate_error(turns, command, episodes.alive[1:], episodes.control_hz)
+
+
+def _target_step(episodes: Episodes) -> float | None:
+    if episodes.targets is None:
+        return None
+    return _mean(episodes.targets.diff(dim=0).abs().mean(-1), episodes.alive[1:])
 
 
 def _hand_raised(episodes: Episodes, character: Character) -> float | None:

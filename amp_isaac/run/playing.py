@@ -11,6 +11,7 @@ from typing import Any
 from amp_isaac.config.layers import section
 from amp_isaac.config.recording import RECORD_SECONDS
 from amp_isaac.env.direction.director import Direction, Director
+from amp_isaac.env.direction.held import Command, read_command
 from amp_isaac.env.environment import Environment
 from amp_isaac.evaluation import metrics
 from amp_isaac.evaluation.episodes import SEED, run_episodes
@@ -40,13 +41,14 @@ def playing(
             yield env, building.stored_actor(experiment, env)
 
 
-def evaluate(experiment: Experiment) -> dict[str, Any]:
+def evaluate(experiment: Experiment, command: Command | None = None) -> dict[str, Any]:
     """Return the metrics and the verdict. The clips' shares are one dict, "clip_shares"."""
     assert experiment.stored
     count = experiment.request.user.get("num_envs") or metrics.EPISODES
     with playing(experiment, count) as (env, actor):
+        held = None if command is None else read_command(command, env.task)
         with building.torch_threads(1):  # Idle ones would spin on the physics' cores.
-            episodes = run_episodes(env, actor, _seed(experiment))
+            episodes = run_episodes(env, actor, _seed(experiment), held)
         found = metrics.measure(episodes, experiment.character, experiment.clips, env.task.has_goal)
     verdict = judge(found, episodes, experiment.character, experiment.clips)
     shares = section(found, CLIP_SHARES)

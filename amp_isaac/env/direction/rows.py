@@ -57,7 +57,7 @@ def read_rows(source: Source, argument: str, numbers: Sequence[str]) -> list[Row
         argument = os.path.expanduser(source)
         rows = _file_rows(Path(argument), columns)
     elif isinstance(source, Iterable) and not isinstance(source, Mapping):
-        rows = [_row(f"{argument}[{i}]", cells, columns) for i, cells in enumerate(source)]
+        rows = [read_row(f"{argument}[{i}]", cells, columns) for i, cells in enumerate(source)]
     else:
         raise UserError(f"{argument} must be a file's path or a list of rows")
     if not rows:
@@ -78,7 +78,7 @@ def _file_rows(path: Path, columns: list[str]) -> list[Row]:
         _check_names(where, _names(header), columns)
         columns = _names(header)
     delimiter = _delimiter(lines[top][1] if top is not None else body[0][1] if body else "")
-    return [_row(where, _cells(line, delimiter), columns) for where, line in body]
+    return [read_row(where, _cells(line, delimiter), columns) for where, line in body]
 
 
 def _header_index(lines: list[str], columns: list[str]) -> int | None:
@@ -131,7 +131,8 @@ def _check_names(where: str, names: list[str], columns: list[str]) -> None:
             raise UserError(f"{where}: it names {name} twice")
 
 
-def _row(where: str, cells: Any, columns: list[str]) -> Row:
+def read_row(where: str, cells: Any, columns: list[str]) -> Row:
+    """Read a dict, or a sequence in the order of `columns`. Errors begin with `where`."""
     listed = ", ".join(columns)
     if isinstance(cells, Mapping):
         _check_names(where, list(cells), columns)
