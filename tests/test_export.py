@@ -1,6 +1,7 @@
 """`amp-isaac export`, and the example that drives a robot with its file."""
 
 import json
+import math
 import re
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 import torch
 from helpers import ROOT
 
-from amp_isaac.deploy import onnx_file
+from amp_isaac.deploy import graph
 
 
 def test_the_exported_quadruped_walks_for_20_s_without_amp_isaac(cli):
@@ -26,6 +27,10 @@ def test_the_exported_quadruped_walks_for_20_s_without_amp_isaac(cli):
     assert (about["control_hz"], about["torque_limit"]) == (30, [33.5] * 12)
 
     assert len(about["armature"]) == 12 and min(about["armature"]) > 0
+    assert about["joint_ranges"][0] == pytest.approx([-math.pi / 4, math.pi / 4])
+    assert about["joint_stiffness"] == about["stiffness"] == [50] * 12
+    assert about["default_joint_pos"] == about["standing_angles"]
+    assert "action_scale" not in about  # This graph's output is the targets themselves.
 
     example = ROOT / "examples/drive_quadruped.py"
     assert not re.search(r"import.*(amp_isaac|torch)|from (amp_isaac|torch)", example.read_text())
@@ -42,11 +47,13 @@ def test_an_export_with_styles_names_them(cli):
 
 
 def test_an_export_that_differs_from_the_policy_is_not_written(refusal, monkeypatch):
-    def skewed(actor, *arguments, write=onnx_file._write):
+    def skewed(actor, *arguments, write=graph.write_graph):
         write(torch.nn.Sequential(actor, torch.nn.Tanh()).eval(), *arguments)
 
-    monkeypatch.setattr(onnx_file, "_write", skewed)
+    monkeypatch.setattr(graph, "write_graph", skewed)
     assert "rad from the policy" in refusal("export", "humanoid_walk", "-o", "walk.onnx")
+    arguments = "export", "quadruped_velocity", "--for", "mjlab", "-o", "dog.onnx"
+    assert "rad from the policy" in refusal(*arguments)
     assert not list(Path().iterdir())
 
 

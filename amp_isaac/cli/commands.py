@@ -125,4 +125,5 @@ def _print_evaluation(
     for name, value in {**metrics, **shares}.items():
         if value is not None:
             print(f"{name:20} {value:,}" if name == "samples" else f"{name:20} {value:.3f}")
-    print(verdict)
+    if verdict:
+        print(verdict)

@@ -101,7 +101,8 @@ def _term(name: str, term: Value, pose: np.ndarray, scale_first: bool) -> Term:
     sensor, width = _sensor(name, term, pose)
     columns = list(range(width))
     if name.startswith("joint_") and (some := _optional(term, "params", "asset_cfg", "joint_ids")):
-        columns = _indices(some, width) if isinstance(some.content, list) else columns
+        is_listed = isinstance(some.content, list) and some.content  # Anything else means all.
+        columns = _indices(some, width) if is_listed else columns
     scale, clip, history = (_optional(term, key) for key in ("scale", "clip", "history_length"))
     factor = _numbers(scale, len(columns)) if scale else 1.0
     low, high = _numbers(clip, 2, finite=False) if clip else (-math.inf, math.inf)

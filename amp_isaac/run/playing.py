@@ -42,7 +42,10 @@ def playing(
 
 
 def evaluate(experiment: Experiment, command: Command | None = None) -> dict[str, Any]:
-    """Return the metrics and the verdict. The clips' shares are one dict, "clip_shares"."""
+    """Return the metrics and the verdict. The clips' shares are one dict, "clip_shares".
+
+    A held `command` calls for too few of the clips to judge a policy by, so it gets no verdict.
+    """
     assert experiment.stored
     count = experiment.request.user.get("num_envs") or metrics.EPISODES
     with playing(experiment, count) as (env, actor):
@@ -50,15 +53,15 @@ def evaluate(experiment: Experiment, command: Command | None = None) -> dict[str
         with building.torch_threads(1):  # Idle ones would spin on the physics' cores.
             episodes = run_episodes(env, actor, _seed(experiment), held)
         found = metrics.measure(episodes, experiment.character, experiment.clips, env.task.has_goal)
-    verdict = judge(found, episodes, experiment.character, experiment.clips)
+    verdict = None if held else judge(found, episodes, experiment.character, experiment.clips)
     shares = section(found, CLIP_SHARES)
     others = {name: value for name, value in found.items() if not name.startswith(CLIP_SHARES)}
     return {
         **others,
         "samples": experiment.stored.checkpoint.samples,
         "clip_shares": shares or None,
-        "learned": verdict.learned,
-        "verdict": verdict.text,
+        "learned": verdict and verdict.learned,
+        "verdict": verdict and verdict.text,
     }
 
 

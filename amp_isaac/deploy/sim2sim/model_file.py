@@ -103,4 +103,5 @@ def _add_floor(spec: mujoco.MjSpec) -> None:
         conaffinity=_EVERY_GROUP,
         group=0,
     )
-    spec.worldbody.add_light(type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, castshadow=False)
+    if not spec.lights:
+        spec.worldbody.add_light(type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, castshadow=False)
