@@ -9,7 +9,7 @@ import torch
 from helpers import ENGINES, make_rig, settings_for
 
 from amp_isaac.engines import engine_class
-from amp_isaac.engines.contract import CHECKS
+from amp_isaac.engines.contract import CHECKS, flywheels
 from amp_isaac.engines.contract import rig as rigs
 from amp_isaac.engines.contract.rig import WORLDS, Rig
 
@@ -51,3 +51,13 @@ def test_a_shape_keeps_its_friction_at_any_contact_priority(engine, priority, mo
     with closing(rig.engine):
         for check in CHECKS["sled"]:
             check(rig)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_shape_at_a_centre_of_mass_does_not_follow_its_shift(engine, monkeypatch):
+    """MuJoCo has a shortcut for a shape whose frame is its body's inertial frame."""
+    slab = rigs._OWN_MODELS["flywheels"].replace('pos="0 0 0"', 'pos="0.01 0 0" euler="0 0 30"', 2)
+    monkeypatch.setitem(rigs._OWN_MODELS, "flywheels", slab)
+    rig = make_rig("flywheels", engine)
+    with closing(rig.engine):
+        flywheels.a_shifted_centre_of_mass_leaves_the_shapes_in_place(rig)

@@ -42,6 +42,8 @@ def _clip_targets(
     qpos: wp.array2d[float],
     qvel: wp.array2d[float],
     reach: wp.array2d[float],
+    at_rest: wp.array[float],
+    fading: wp.array[float],
     lag: wp.array[float],
     coast: float,
     anticipation: float,
@@ -50,13 +52,16 @@ def _clip_targets(
     pull: wp.array2d[float],
     speed_before: wp.array2d[float],
 ) -> None:
-    """Hold the torque limit by clipping each PD target. See `amp_isaac.world.drives`."""
+    """Clip each PD target to the torque that its motor has. See `amp_isaac.world.drives`."""
     world, joint = wp.tid()
     speed = qvel[world, 6 + joint]
     neutral = qpos[world, 7 + joint] + lag[joint] * speed
     centre, expected = neutral + anticipation * coast * speed, anticipation * drift[world, joint]
-    low = centre - wp.max(reach[world, joint] - wp.max(expected, CATCH_UP * expected), 0.0)
-    high = centre + wp.max(reach[world, joint] + wp.min(expected, CATCH_UP * expected), 0.0)
+    lost = fading[joint] * speed
+    below = reach[world, joint] * wp.clamp(at_rest[joint] + lost, 0.0, 1.0)
+    above = reach[world, joint] * wp.clamp(at_rest[joint] - lost, 0.0, 1.0)
+    low = centre - wp.max(below - wp.max(expected, CATCH_UP * expected), 0.0)
+    high = centre + wp.max(above + wp.min(expected, CATCH_UP * expected), 0.0)
     clipped = wp.clamp(targets[world, joint], low, high)
     ctrl[world, joint] = clipped
     pull[world, joint] = clipped - neutral - coast * speed
@@ -203,6 +208,7 @@ class WarpEngine(Engine):
                 wp.array(values, dtype=float)
                 for values in (drives.stiffness, drives.reach, drives.lag, drives.yielding)
             )
+            self._curve = [wp.array(x, dtype=float) for x in (drives.at_rest, drives.fading)]
             self._targets, self._drift, self._pull, self._speed_before = (
                 wp.zeros((envs, joints), dtype=float) for _ in range(4)
             )
@@ -274,7 +280,8 @@ class WarpEngine(Engine):
     def _launch_step(self) -> None:
         data, shape = self._data, self._targets.shape
         noted = [self._pull, self._speed_before]
-        clipping = [self._reach, self._lag, self._drives.coast, self._drives.anticipation]
+        drives = self._drives
+        clipping = [self._reach, *self._curve, self._lag, drives.coast, drives.anticipation]
         before = [self._targets, data.qpos, data.qvel, *clipping, self._drift, data.ctrl, *noted]
         after = [*noted, data.qvel, self._stiffness, self._yielding, self._drift]
         self._drift.zero_()

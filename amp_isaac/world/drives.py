@@ -1,4 +1,4 @@
-"""How the MuJoCo engines integrate the PD drives and hold their torque limits.
+"""How the MuJoCo engines integrate the PD drives, and hold their torque limits and motor curves.
 
 A drive's torque is `kp (target - neutral)`, where `neutral = q + (kd / kp) qdot` is the target that
 would give no torque. A stiff drive is stable with long steps only if it is implicit, which means
@@ -14,8 +14,10 @@ step is over. Left out, it would weaken a saturated drive by more the longer the
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
+from torch import Tensor
 
 from amp_isaac.world.scene import Scene
 
@@ -27,6 +29,7 @@ _SHARES = {"euler": (0.2, 0.4, 0.6), "discrete": (1.0, 1.0, 1.0)}
 # Where the drift has added to a drive's torque, all of it is allowed for in the next step. Where it
 # has taken torque away, only this share is. With more, impacts often take a drive past its limit.
 CATCH_UP = 0.3
+Array = TypeVar("Array", np.ndarray, Tensor)
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,14 @@ class Drives:
         """Return how far below and above neutral the targets may be, at these joint speeds."""
         if not self.fading.any():
             return self.reach, self.reach
-        lost = self.fading * speed
-        below, above = (
-            self.reach * x.clip(0, 1) for x in (self.at_rest + lost, self.at_rest - lost)
-        )
-        return below, above
+        backward, forward = motor_shares(self.at_rest, self.fading, speed)
+        return self.reach * backward, self.reach * forward
+
+
+def motor_shares(at_rest: Array, fading: Array, speed: Array) -> tuple[Array, Array]:
+    """Return the shares of its torque limit that a motor has backward and forward, at a speed.
+
+    It brakes with all of its torque. `at_rest` and `fading` are those of `Drives`.
+    """
+    lost = fading * speed
+    return (at_rest + lost).clip(0, 1), (at_rest - lost).clip(0, 1)

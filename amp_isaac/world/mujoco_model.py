@@ -7,6 +7,7 @@ import numpy as np
 
 from amp_isaac.character.model import compile_model
 from amp_isaac.world.drives import Drives
+from amp_isaac.world.randomisation import most_centre_shift, trunk_of
 from amp_isaac.world.scene import Scene
 
 
@@ -40,8 +41,8 @@ def physics_model(scene: Scene, physics_hz: int, integrator: str) -> mujoco.MjMo
     model.opt.integrator = getattr(mujoco.mjtIntegrator, f"mjINT_{integrator.upper()}")
     if integrator == "euler":
         _make_drives_implicit(model, Drives.of(Scene(character), 1, physics_hz, integrator))
-    if scene.randomisation.centre_of_mass:  # MuJoCo would assume that some are at their origins.
-        model.body_sameframe[1:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE
+    if scene.randomisation.centre_of_mass:
+        _let_centre_move(model, scene)
     model.jnt_stiffness[:] = 0
     model.jnt_actfrclimited[:] = False
     return model
@@ -57,6 +58,18 @@ def _make_drives_implicit(model: mujoco.MjModel, drives: Drives) -> None:
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
     model.dof_damping[joints] += stiffness * drives.coast
     model.dof_armature[joints] += stiffness * drives.yielding * model.opt.timestep
+
+
+def _let_centre_move(model: mujoco.MjModel, scene: Scene) -> None:
+    """Undo what MuJoCo's compiler has built on the place of the trunk's centre of mass.
+
+    It notes where that centre is also the origin of the body or of a shape. It also measures the
+    bounding boxes of the body's shapes from there, so they must grow or contacts would be missed.
+    """
+    trunk, unrelated = 1 + trunk_of(scene.character), mujoco.mjtSameFrame.mjSAMEFRAME_NONE
+    model.body_sameframe[trunk] = model.geom_sameframe[model.geom_bodyid == trunk] = unrelated
+    boxes = model.body_bvhadr[trunk] + np.arange(model.body_bvhnum[trunk])
+    model.bvh_aabb[boxes, 3:] += 3**0.5 * most_centre_shift(scene.randomisation, scene.character)
 
 
 def varied_fields(model: mujoco.MjModel, scene: Scene, count: int) -> dict[str, np.ndarray]:

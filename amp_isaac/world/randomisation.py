@@ -49,31 +49,41 @@ def variation(settings: Randomisation, character: Character, count: int, draw: i
     """Return the physics of `count` worlds. Each `draw`, counted from 0, gives other ones.
 
     What a world has only one of is spread evenly over its range, so that even a few cover it.
+    In the first draw, a world is the same whatever the count.
     """
     even = torch.quasirandom.SobolEngine(4, scramble=True, seed=0).fast_forward(draw * count)
     friction, mass, gain, delay = even.draw(count).T
     generator = torch.Generator().manual_seed(draw)
     own_mass, joints = character.body_mass.cpu(), len(character.joint_names)
-    trunk = int(own_mass.argmax())
-
-    def shares(width: int) -> Tensor:
-        return torch.rand(count, width, generator=generator)
+    trunk, widths = trunk_of(character), [3, len(own_mass), joints, joints]
+    shares = torch.rand(count, sum(widths), generator=generator)
+    centre, link_mass, joint_gain, offset = shares.split(widths, -1)
 
     added, shift = torch.zeros(count, len(own_mass)), torch.zeros(count, len(own_mass), 3)
     payload = _within(settings.payload, mass, 0) * own_mass.sum()
     added[:, trunk] = payload.clamp(min=(_LEAST_TRUNK_SHARE - 1) * own_mass[trunk])
     added[:, 0] += _within(settings.added_mass, mass, 0)
-    shift[:, trunk] = settings.centre_of_mass * standing_height(character) * (2 * shares(3) - 1)
+    shift[:, trunk] = most_centre_shift(settings, character) * (2 * centre - 1)
     return Variation(
         friction=_within(settings.friction, friction, 1),
         added_mass=added,
-        mass_factor=_within(settings.link_mass, shares(len(own_mass)), 1),
+        mass_factor=_within(settings.link_mass, link_mass, 1),
         centre_shift=shift,
         gain=_within(settings.gains, gain, 1)[:, None]
-        * _within(settings.joint_gains, shares(joints), 1),
-        encoder_offset=settings.encoder_offset * (2 * shares(joints) - 1),
+        * _within(settings.joint_gains, joint_gain, 1),
+        encoder_offset=settings.encoder_offset * (2 * offset - 1),
         delay=_within(settings.action_delay, delay, 0),
     )
+
+
+def trunk_of(character: Character) -> int:
+    """Return the heaviest body, which takes the payload and the shift of its centre of mass."""
+    return int(character.body_mass.argmax())
+
+
+def most_centre_shift(settings: Randomisation, character: Character) -> float:
+    """Return how far a centre of mass may be moved along each axis, in metres."""
+    return settings.centre_of_mass * standing_height(character)
 
 
 def _within(span: list[float] | None, shares: Tensor, nominal: float) -> Tensor:

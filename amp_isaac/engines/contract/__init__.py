@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from amp_isaac.engines.contract import character, world
+from amp_isaac.engines.contract import character, flywheels, world
 from amp_isaac.engines.contract.rig import Rig
 
 # Checks with NaN come last, as it may crash PhysX.
@@ -36,6 +36,15 @@ CHECKS: dict[str, list[Callable[[Rig], None]]] = {
         world.each_world_has_its_own_mass,
         world.each_world_has_its_own_gains,
         world.each_world_has_its_own_friction,
+    ],
+    "flywheels": [
+        flywheels.the_ground_carries_the_payload_and_each_links_mass,
+        flywheels.each_link_has_its_own_inertia,
+        flywheels.each_joint_has_its_own_gains,
+        flywheels.a_spinning_body_turns_about_its_shifted_centre_of_mass,
+        flywheels.a_shifted_centre_of_mass_leaves_the_shapes_in_place,
+        flywheels.a_motors_torque_falls_with_its_speed,
+        flywheels.a_motor_stops_gaining_speed_at_its_limit,
     ],
     "sled": [
         world.each_shape_slides_with_its_own_friction,

@@ -56,10 +56,36 @@ _SLED = f"""
   </worldbody>
 </mujoco>
 """
-_OWN_MODELS = {"lopsided": _LOPSIDED, "sled": _SLED}
+# A slab that carries two flywheels with upright axles. Only the first one's motor has a curve. Its
+# centre of mass is at its origin, where an engine might assume that it stays.
+SLAB_HEIGHT = 0.1  # metres: of its origin, when it lies on the ground
+WHEEL_INERTIA = 2.0  # kg m²
+_WHEEL = f'<inertial pos="0 0 0" mass="10" diaginertia="1.5 1.5 {WHEEL_INERTIA}"/>'
+_FLYWHEELS = f"""
+<mujoco>
+  <worldbody>
+    <body name="slab" pos="0 0 1">
+      <freejoint/>
+      <inertial pos="0 0 0" mass="40" diaginertia="5 6 8"/>
+      <geom type="box" pos="0 0 0" size="0.6 0.6 {SLAB_HEIGHT}"/>
+      <geom type="sphere" pos="0 0 0.1" size="0.05"/>
+      <body name="upper" pos="0.1 0 0.2"><joint name="curved" axis="0 0 1"/>{_WHEEL}</body>
+      <body name="lower" pos="-0.2 0.1 0"><joint name="plain" axis="0 0 1"/>{_WHEEL}</body>
+    </body>
+  </worldbody>
+</mujoco>
+"""
+_OWN_MODELS = {"lopsided": _LOPSIDED, "sled": _SLED, "flywheels": _FLYWHEELS}
+_DRIVE = {"stiffness": 100.0, "damping": 5.0, "torque_limit": 30.0}
+_OWN_DRIVES = {"curved": {**_DRIVE, "full_torque_speed": 4.0, "speed_limit": 12.0}, "*": _DRIVE}
 _BALL = Ball(radius=0.2, mass=0.5, friction=0.4, damping=0.4)
 _SURROUNDINGS: dict[str, dict[str, Any]] = {
     "varied": {"randomisation": Randomisation([0.2, 0.8], [-6.0, 12.0], [0.5, 1.5])},
+    "flywheels": {
+        "randomisation": Randomisation(
+            payload=[-0.1, 0.3], link_mass=[0.6, 1.4], centre_of_mass=1.0, joint_gains=[0.5, 1.5]
+        )
+    },
     "course": {"props": (_BALL,), "terrain": Terrain([Block(0, 4, 0), Block(6, 16, 0.3)], 2)},
     "ball": {"props": (_BALL, _BALL)},
 }
@@ -97,14 +123,14 @@ class Rig:
 
     Attributes:
         rest: The PD targets of the model's own pose: [envs, joints].
+        worlds: The physics that each world is meant to have.
         period: The duration of a control step, in seconds.
     """
 
     def __init__(self, name: str, engine: type[Engine], settings: EngineSettings) -> None:
         settings = replace(settings, num_envs=WORLDS)
         if name in _OWN_MODELS:
-            drives = {"*": {"stiffness": 100.0, "damping": 5.0, "torque_limit": 30.0}}
-            self.character = Character(CharacterSource(name, _OWN_MODELS[name], {}, drives))
+            self.character = Character(CharacterSource(name, _OWN_MODELS[name], {}, _OWN_DRIVES))
         else:
             self.character = load_character("humanoid")
         if name == "lopsided":
@@ -113,6 +139,7 @@ class Rig:
         scene = Scene(self.character, **_SURROUNDINGS.get(name, {}))
         self.engine, self._device = engine(scene, settings), settings.device
         self.rest = self.character.joint_rest.expand(WORLDS, -1)
+        self.worlds = scene.variation(WORLDS)
         self.period = settings.control_period
 
     def put(

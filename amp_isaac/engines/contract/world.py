@@ -22,15 +22,13 @@ from amp_isaac.engines.contract.rig import (
 )
 from amp_isaac.state import Coordinates
 from amp_isaac.world.props import POSITION, ROTATION, SPIN, VELOCITY
-from amp_isaac.world.randomisation import variation
 from amp_isaac.world.terrain import FLOOR
 
 
 def each_world_has_its_own_mass(rig: Rig) -> None:
     rig.put(at_rest(rig.character, WORLDS, STANDING_HEIGHT))
     carried = rig.hold(rig.rest, seconds=1 / 3).ground_force.sum(-1) / GRAVITY
-    added = variation(rig.engine.scene.randomisation, WORLDS).added_mass
-    near(carried, rig.character.body_mass.sum() + added, 0.8, "the mass that the ground carries")
+    near(carried, rig.worlds.masses(rig.character).sum(-1), 0.8, "the mass that the ground carries")
 
 
 def each_world_has_its_own_gains(rig: Rig) -> None:
@@ -49,7 +47,7 @@ def each_world_has_its_own_gains(rig: Rig) -> None:
 def each_world_has_its_own_friction(rig: Rig) -> None:
     start = at_rest(rig.character, WORLDS, 0.12)
     start.root_quat.copy_(rotations.from_rotation_vector(torch.tensor([0, -math.pi / 2, 0])))
-    friction = variation(rig.engine.scene.randomisation, WORLDS).friction
+    friction = rig.worlds.friction
     near(_sliding_friction(rig, start) / friction, 1, 0.15, "friction, from the length of a slide")
 
 

@@ -98,17 +98,16 @@ def inertia_tensor(model: mujoco.MjModel, body: int) -> np.ndarray:
     return (axes.reshape(3, 3) * _moments(model, body)) @ axes.reshape(3, 3).T
 
 
-def turned_inertias(model: mujoco.MjModel) -> dict[int, np.ndarray]:
-    """Return the inertias that the MJCF leaves wrong, by body in the character's order.
+def has_turned_inertia(model: mujoco.MjModel) -> list[bool]:
+    """Tell for each of the character's bodies whether the MJCF leaves its inertia wrong.
 
     It gives only the principal moments, since Isaac Gym's importer may ignore their axes.
     """
     tensors = {body: inertia_tensor(model, body) for body in range(1, model.nbody)}
-    return {
-        body - 1: tensor
+    return [
+        not np.allclose(tensor, np.diag(_moments(model, body)), 0, 1e-3 * tensor.max())
         for body, tensor in tensors.items()
-        if not np.allclose(tensor, np.diag(_moments(model, body)), 0, 1e-3 * tensor.max())
-    }
+    ]
 
 
 def colour(model: mujoco.MjModel, body: int) -> list[float]:

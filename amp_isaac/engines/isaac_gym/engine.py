@@ -13,6 +13,7 @@ from torch import Tensor
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms, body_poses
 from amp_isaac.engines.base import Engine, EngineSettings
+from amp_isaac.engines.isaac_gym.motors import MotorCurves
 from amp_isaac.engines.isaac_gym.simulation import CONTACT_OFFSET, Simulation, succeed
 from amp_isaac.state import Coordinates, State
 from amp_isaac.world.props import POSITION, ROTATION
@@ -41,6 +42,10 @@ class IsaacGymEngine(Engine):
         self._dof_of_joint = torch.tensor(simulation.dof_of_joint, device=device)
         self._joint_of_dof = self._dof_of_joint.argsort()
         self._link_of_body = torch.tensor(simulation.link_of_body, device=device)
+        self._root_centre = character.body_com[0] + simulation.worlds.centre_shift[:, 0].to(device)
+        self._curves = None
+        if scene.character.speed_limit.isfinite().any():
+            self._curves = MotorCurves(scene, settings, self._joint_of_dof)
 
         def wrap(tensor: gymapi.Tensor, *shape: int) -> Tensor:
             wrapped: Tensor = gymtorch.wrap_tensor(tensor)
@@ -66,10 +71,14 @@ class IsaacGymEngine(Engine):
     def step(self, joint_targets: Tensor) -> None:
         gym, sim = self.simulation.gym, self.simulation.sim
         self._send_resets()
-        self._targets.copy_(self._to_dofs(joint_targets - self._character.joint_rest))
-        targets = gymtorch.unwrap_tensor(self._targets)
-        succeed(gym.set_dof_position_target_tensor(sim, targets), "set_dof_position_target_tensor")
+        targets = self._to_dofs(joint_targets - self._character.joint_rest)
         for substep in range(self.settings.substeps):
+            if self._curves:
+                if substep:  # Before the first, the tensor is fresh and holds any resets.
+                    gym.refresh_dof_state_tensor(sim)
+                self._send_targets(self._curves.clip(targets, self._dofs))
+            elif not substep:
+                self._send_targets(targets)
             gym.simulate(sim)
             if self.settings.device.type == "cpu":
                 gym.fetch_results(sim, True)
@@ -120,7 +129,7 @@ class IsaacGymEngine(Engine):
 
     def _swing(self, root_quat: Tensor, root_ang_vel: Tensor) -> Tensor:
         """Return the velocity of the root's centre of mass relative to its origin: [envs, 3]."""
-        lever = rotations.rotate(root_quat, self._character.body_com[0])
+        lever = rotations.rotate(root_quat, self._root_centre)
         return torch.cross(root_ang_vel, lever, dim=-1)
 
     def _refresh(self) -> None:
@@ -171,6 +180,11 @@ class IsaacGymEngine(Engine):
         if self._terrain is None:
             return points[..., 2]
         return points[..., 2] - self._terrain.level(points)
+
+    def _send_targets(self, targets: Tensor) -> None:
+        gym, sim = self.simulation.gym, self.simulation.sim
+        held = gymtorch.unwrap_tensor(self._targets.copy_(targets))
+        succeed(gym.set_dof_position_target_tensor(sim, held), "set_dof_position_target_tensor")
 
     def _send_resets(self) -> None:
         """Send the queued resets to Isaac Gym.

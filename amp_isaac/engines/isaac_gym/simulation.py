@@ -16,9 +16,9 @@ from amp_isaac.character.model import compile_model
 from amp_isaac.engines.base import EngineSettings
 from amp_isaac.engines.isaac_gym import asset as mjcf
 from amp_isaac.engines.isaac_gym import surroundings
+from amp_isaac.engines.isaac_gym.inertias import Inertias
 from amp_isaac.errors import EngineError
 from amp_isaac.world.props import COLOUR, Ball
-from amp_isaac.world.randomisation import variation
 from amp_isaac.world.scene import Scene
 
 CONTACT_OFFSET = 0.02  # metres: shapes this close are in contact
@@ -57,6 +57,7 @@ class Simulation:
         dof_of_joint: Isaac Gym's index for each of the character's joints.
         link_of_body: Isaac Gym's index for each of the character's bodies.
         origins: Where each world's origin is in the sim's frame: [envs, 3].
+        worlds: The physics of each world.
     """
 
     def __init__(self, scene: Scene, settings: EngineSettings) -> None:
@@ -90,22 +91,27 @@ class Simulation:
         self.dof_of_joint = [dofs.index(name) for name in character.joint_names]
         self.link_of_body = [links.index(name) for name in character.body_names]
 
-        columns, turned = math.ceil(math.sqrt(settings.num_envs)), mjcf.turned_inertias(model)
+        columns = math.ceil(math.sqrt(settings.num_envs))
         self.origins = torch.tensor(grid, dtype=torch.float32, device=settings.device)
         drives, self.envs = self._drive_properties(asset, model), []
-        worlds = torch.stack(variation(scene.randomisation, settings.num_envs), -1).tolist()
-        for index, (origin, (friction, added_mass, gain, _)) in enumerate(zip(grid, worlds)):
+        self.worlds = worlds = scene.variation(settings.num_envs)
+        inertias = Inertias(character, model, worlds, self.link_of_body)
+        frictions, gains = worlds.friction.tolist(), worlds.gain.numpy()
+        for index, (origin, friction, gain) in enumerate(zip(grid, frictions, gains)):
             # An env has no size, so that its frame is the sim's. We spread the actors ourselves.
             zero, own = gymapi.Vec3(0.0, 0.0, 0.0), drives.copy()
             env = self.gym.create_env(self.sim, zero, zero, columns)
             self.envs.append(env)
-            own["stiffness"] *= gain
-            own["damping"] *= gain
+            own["stiffness"][self.dof_of_joint] *= gain
+            own["damping"][self.dof_of_joint] *= gain
             actor = self._add_actor(index, origin, asset, own, friction, model)
-            if added_mass or turned:
-                self._correct_bodies(env, actor, added_mass, turned)
+            if inertias.need_setting:
+                bodies = self.gym.get_actor_rigid_body_properties(env, actor)
+                inertias.write(bodies, index)
+                changed = self.gym.set_actor_rigid_body_properties(env, actor, bodies, False)
+                succeed(changed, "set_actor_rigid_body_properties")
             if not index:
-                self._check_inertias(model, added_mass)
+                inertias.check(self.gym.get_actor_rigid_body_properties(env, actor), index)
             for place, (ball, shape) in enumerate(zip(scene.props, balls)):
                 self._add_ball(index, origin + np.array([2 + place, 0, 1]), ball, shape)
         succeed(self.gym.prepare_sim(self.sim), "prepare_sim")
@@ -190,40 +196,3 @@ class Simulation:
         succeed(gym.set_actor_rigid_shape_properties(env, actor, shapes), "shape setter")
         if self._graphics:
             gym.set_rigid_body_color(env, actor, 0, gymapi.MESH_VISUAL, gymapi.Vec3(*COLOUR))
-
-    def _correct_bodies(
-        self, env: gymapi.Env, actor: int, added_mass: float, inertias: dict[int, np.ndarray]
-    ) -> None:
-        """Add mass to the root, and give some of the bodies these inertia tensors [3, 3]."""
-        bodies = self.gym.get_actor_rigid_body_properties(env, actor)
-        bodies[self.link_of_body[0]].mass += added_mass
-        for body, rows in inertias.items():
-            inertia = gymapi.Mat33()
-            inertia.x, inertia.y, inertia.z = (gymapi.Vec3(*row) for row in rows.tolist())
-            bodies[self.link_of_body[body]].inertia = inertia
-        changed = self.gym.set_actor_rigid_body_properties(env, actor, bodies, False)
-        succeed(changed, "set_actor_rigid_body_properties")
-
-    def _check_inertias(self, model: mujoco.MjModel, added_mass: float) -> None:
-        """Refuse an asset whose masses, centres of mass or inertias differ from the model's.
-
-        An importer that worked them out by itself would silently give another character.
-        """
-        character, loaded = (
-            self._character,
-            self.gym.get_actor_rigid_body_properties(self.envs[0], 0),
-        )
-        centres = (character.body_com + character.links.body_origin).numpy()
-        for body, link in enumerate(self.link_of_body):
-            mass, com = loaded[link].mass - (0 if body else added_mass), loaded[link].com
-            wanted = [model.body_mass[body + 1] or mjcf.HELPER_MASS, *centres[body]]
-            if not np.allclose([mass, com.x, com.y, com.z], wanted, rtol=0.01, atol=0.002):
-                raise EngineError(
-                    f"Isaac Gym loaded {character.body_names[body]} with another mass or centre of "
-                    f"mass ({mass:.3f} kg at {com.x:.3f}, {com.y:.3f}, {com.z:.3f})"
-                )
-            inertia, own = loaded[link].inertia, mjcf.inertia_tensor(model, body + 1)
-            rows = [[row.x, row.y, row.z] for row in (inertia.x, inertia.y, inertia.z)]
-            if not np.allclose(rows, own, rtol=0, atol=0.02 * own.max()):
-                name = character.body_names[body]
-                raise EngineError(f"Isaac Gym loaded {name} with another inertia: {rows}")

@@ -210,6 +210,7 @@ class Gym:
         env.actors.append(SimpleNamespace(asset=asset, position=tuple(pose.p), shapes=shapes))
         if len(env.actors) == 1:
             env.asset, env.masses = asset, asset.model.body_mass[asset.bodies]
+            env.centres = asset.model.body_ipos[asset.bodies]
             env.inertias = asset.model.body_inertia[asset.bodies, None] * np.eye(3)
         return len(env.actors) - 1
 
@@ -238,19 +239,19 @@ class Gym:
         return True
 
     def get_actor_rigid_body_properties(self, env, actor):
-        centres = env.asset.model.body_ipos[env.asset.bodies]
         tensors = [
             SimpleNamespace(**{axis: Vec3(*row) for axis, row in zip("xyz", rows)})
             for rows in env.inertias.tolist()
         ]
         return [
             SimpleNamespace(mass=m, com=Vec3(*c), inertia=i)
-            for m, c, i in zip(env.masses, centres, tensors)
+            for m, c, i in zip(env.masses, env.centres, tensors)
         ]
 
     def set_actor_rigid_body_properties(self, env, actor, props, recomputeInertia=False):
         insist(not recomputeInertia, "the inertias are the model's own")
         env.masses = np.array([body.mass for body in props])
+        env.centres = np.array([(body.com.x, body.com.y, body.com.z) for body in props])
         rows = [(body.inertia.x, body.inertia.y, body.inertia.z) for body in props]
         env.inertias = np.array([[(r.x, r.y, r.z) for r in tensor] for tensor in rows])
         return True

@@ -78,7 +78,12 @@ class Worlds:
         free = model.jnt_type == mujoco.mjtJoint.mjJNT_FREE
         self.free_q = model.jnt_qposadr[free, None] + np.arange(7)
         self.free_v = model.jnt_dofadr[free, None] + np.arange(6)
-        self.centres = model.body_ipos[model.jnt_bodyid[free]]
+        self.link_centres = np.array([env.centres for env in sim.envs])
+        self.centres = np.tile(model.body_ipos[model.jnt_bodyid[free]], (len(sim.envs), 1, 1))
+        self.centres[:, 0] = self.link_centres[:, 0]
+        # Each of these shortcuts assumes that the centres of mass stay where they were compiled.
+        model.body_sameframe[:] = model.geom_sameframe[:] = 0
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
         # In PhysX, a shape on the ground has the mean of their two frictions. MuJoCo takes the
         # larger, so here the shape has that mean and the ground has none.
         own = np.array([[s.friction for a in env.actors for s in a.shapes] for env in sim.envs])
@@ -86,6 +91,14 @@ class Worlds:
         self.frictions = np.zeros((len(sim.envs), model.ngeom))
         self.frictions[:, geoms] = (own + sim.ground.static_friction) / 2
         self.masses = [env.masses for env in sim.envs]
+        tensors = np.array([env.inertias for env in sim.envs])
+        traces = np.trace(tensors, axis1=-2, axis2=-1)
+        factors = traces / traces[0]
+        insist(
+            np.allclose(tensors, factors[..., None, None] * tensors[0], atol=1e-6),
+            "the stand-in models inertias that differ between envs only by a factor",
+        )
+        self.moments = factors[..., None] * model.body_inertia[asset.bodies]
 
         count = len(sim.envs)
         self.qpos, self.qvel = np.tile(model.qpos0, (count, 1)), np.zeros((count, model.nv))
@@ -156,6 +169,8 @@ class Worlds:
             )
             model.geom_friction[:, 0] = self.frictions[env]
             model.body_mass[self.asset.bodies] = self.masses[env]
+            model.body_ipos[self.asset.bodies] = self.link_centres[env]
+            model.body_inertia[self.asset.bodies] = self.moments[env]
             model.dof_armature[self.vadr] = self.armature[env]
             mujoco.mj_step(model, data)
             mujoco.mj_rnePostConstraint(model, data)
@@ -176,15 +191,15 @@ class Worlds:
         turn = _rotation(qpos[:, 3:][:, XYZW])
         spin, lever = (
             turn.apply(qvel[:, 3:]),
-            turn.apply(np.tile(self.centres, (len(self.qpos), 1))),
+            turn.apply(self.centres.reshape(-1, 3)),
         )
         at_centre = qvel[:, :3] + np.cross(spin, lever)
         return np.concatenate([qpos[:, :3], qpos[:, 3:][:, XYZW], at_centre, spin], -1)
 
     def set_root_states(self, actors, rows):
-        rows, (envs, own) = rows.astype(float), np.divmod(actors, len(self.centres))
+        rows, (envs, own) = rows.astype(float), np.divmod(actors, self.centres.shape[1])
         turn = _rotation(rows[:, 3:7])
-        at_origin = rows[:, 7:10] - np.cross(rows[:, 10:], turn.apply(self.centres[own]))
+        at_origin = rows[:, 7:10] - np.cross(rows[:, 10:], turn.apply(self.centres[envs, own]))
         self.qpos[envs[:, None], self.free_q[own]] = np.hstack([rows[:, :3], rows[:, 3:7][:, WXYZ]])
         self.qvel[envs[:, None], self.free_v[own]] = np.hstack(
             [at_origin, turn.inv().apply(rows[:, 10:])]
