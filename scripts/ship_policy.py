@@ -2,7 +2,8 @@
 
 python scripts/ship_policy.py runs/walk/nn/best.pth humanoid_walk
 
-Its samples then include those of the policy that the recipe starts from.
+Its samples then include those of the policy that the recipe starts from. A vendor's robot is
+stored without its model, which loading takes from the [robots] extra.
 """
 
 from __future__ import annotations
@@ -57,7 +58,7 @@ def main() -> None:
         samples=checkpoint.samples + earlier_samples,
         training=None,
         evaluation=None,
-    ).save(files.POLICIES / f"{options.recipe}.pth")
+    ).save(files.POLICIES / f"{options.recipe}.pth", shipped=True)
 
 
 def start_states(policy: Path, character: Character, task: str) -> Clip:

@@ -11,12 +11,13 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from amp_isaac import rotations
+from amp_isaac import files, rotations
 from amp_isaac.capture.tape import waits_for_device
 from amp_isaac.character.kinematics import body_poses
+from amp_isaac.character.packages import has_robots
 from amp_isaac.cli.overrides import parse_overrides
 from amp_isaac.config.layers import merge
-from amp_isaac.config.reading import read_layer, read_request
+from amp_isaac.config.reading import read_layer, read_recipe, read_request
 from amp_isaac.engines import engine_class, engine_names
 from amp_isaac.engines.base import EngineSettings
 from amp_isaac.engines.contract.rig import WORLDS, Rig
@@ -29,6 +30,7 @@ from amp_isaac.mocap.options import ClipOptions
 from amp_isaac.mocap.sets import entries_of
 from amp_isaac.motion.clip import Clip
 from amp_isaac.run.experiment import playing_experiment, training_experiment
+from amp_isaac.run.shipping import is_vendors_robot
 from amp_isaac.tasks import task_class
 from amp_isaac.world.scene import Scene
 
@@ -50,8 +52,21 @@ needs_mocap = pytest.mark.skipif(not MOCAP.is_dir(), reason="no third-party clip
 needs_warp = pytest.mark.skipif(
     not importlib.util.find_spec("mujoco_warp"), reason="no [gpu] extra"
 )
+needs_robots = pytest.mark.skipif(not has_robots(), reason="no [robots] extra")
 _MARKS = {"mujoco_warp": [needs_warp], "isaac_gym": [pytest.mark.isaac_gym]}
 ENGINES = [pytest.param(name, marks=_MARKS.get(name, [])) for name in engine_names()]
+
+
+def robot_marks(name):
+    """The marks for a test of a bundled character, recipe or policy, which may be a vendor's."""
+    is_recipe = name in files.bundled(files.CONFIGS / "recipe", ".yaml")
+    character = read_recipe(name).get("character", "") if is_recipe else name
+    return [needs_robots] if is_vendors_robot(character) else []
+
+
+def skipping_robots(names):
+    """Parameters, of which those that need the [robots] extra are skipped without it."""
+    return [pytest.param(name, marks=robot_marks(name)) for name in names]
 
 
 def sway_clip(character, fps=30.0, seconds=2.0, loop=False, speed=0.5, name="sway"):

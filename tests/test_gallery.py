@@ -5,7 +5,7 @@ import re
 
 import pytest
 import torch
-from helpers import ROOT, SMALL, config_of, rows, stored_experiment
+from helpers import ROOT, SMALL, config_of, robot_marks, rows, skipping_robots, stored_experiment
 
 import amp_isaac
 from amp_isaac import files
@@ -43,7 +43,7 @@ def tolerance(name, score):
 
 
 @with_extra
-@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("policy", skipping_robots(POLICIES))
 def test_a_shipped_policy_has_its_published_scores(cli, policy):
     metrics, scores = json.loads(cli("eval", policy, "--json").out), published(policy)
     assert len(scores) >= 3
@@ -56,7 +56,10 @@ def test_a_shipped_policy_has_its_published_scores(cli, policy):
 @with_extra
 @pytest.mark.parametrize(
     "policy",  # Each takes up to a minute, so the ordinary tests try only one that falls soon.
-    [pytest.param(p, marks=[] if p == "humanoid_run" else [pytest.mark.verify]) for p in POLICIES],
+    [
+        pytest.param(p, marks=robot_marks(p) + [pytest.mark.verify] * (p != "humanoid_run"))
+        for p in POLICIES
+    ],
 )
 def test_a_shipped_policy_has_its_published_survival_in_accurate_physics(policy):
     page = (ROOT / "docs/gallery.md").read_text()
@@ -67,14 +70,14 @@ def test_a_shipped_policy_has_its_published_survival_in_accurate_physics(policy)
 
 
 @with_extra
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", skipping_robots(RECIPES))
 def test_a_recipe_starts(cli, few_episodes, recipe):
     cli(*SMALL, f"recipe={recipe}", "max_iterations=1", "experiment=run")
     assert len(rows("runs/run")) == 1
 
 
 @with_extra
-@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("policy", skipping_robots(POLICIES))
 def test_no_third_party_clip_is_embedded(policy):
     checkpoint, recipe = load_checkpoint(find_checkpoint(policy)), config_of(f"recipe={policy}")
     assert checkpoint.settings["motion"] == recipe.motion

@@ -4,7 +4,7 @@ import functools
 from contextlib import closing
 
 import pytest
-from helpers import ENGINES, config_of, make_env
+from helpers import ENGINES, config_of, make_env, skipping_robots
 
 from amp_isaac import files
 from amp_isaac.character.model import load_character
@@ -13,7 +13,8 @@ from amp_isaac.errors import ConfigError
 from amp_isaac.mocap.load import load_clips
 
 REFUSED = {("quadruped", "strike"): "no body with the role `hand`"}
-REFUSED["trex", "strike"] = REFUSED["quadruped", "strike"]
+REFUSED["trex", "strike"] = REFUSED["unitree_go2", "strike"] = REFUSED["quadruped", "strike"]
+WALKS = {"unitree_go2": "quadruped_walk"}
 
 
 @functools.lru_cache(None)
@@ -23,10 +24,16 @@ def settings_of(task):
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("task", builtin_tasks())
-@pytest.mark.parametrize("name", files.bundled(files.CHARACTERS, ".yaml"))
+@pytest.mark.parametrize("name", skipping_robots(files.bundled(files.CHARACTERS, ".yaml")))
 def test_a_pairing_steps_or_is_refused(name, task, engine):
     character = load_character(name)
-    arguments = character, load_clips("walk", character), engine, 2, settings_of(task)
+    arguments = (
+        character,
+        load_clips(WALKS.get(name, "walk"), character),
+        engine,
+        2,
+        settings_of(task),
+    )
     if (name, task) in REFUSED:
         with pytest.raises(ConfigError, match=REFUSED[name, task]):
             make_env(*arguments)

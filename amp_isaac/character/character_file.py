@@ -17,8 +17,8 @@ import mujoco
 from scipy.spatial.transform import Rotation
 
 from amp_isaac import files
-from amp_isaac.character.importer.conversion import convert
-from amp_isaac.character.packages import locate
+from amp_isaac.character.importer.conversion import MODEL_SUFFIXES, convert
+from amp_isaac.character.packages import PREFIX, lasting_name, locate
 from amp_isaac.character.shapes import read_shapes, replace_shapes
 from amp_isaac.config.schema import MAX_CONTROL_HZ, MIN_CONTROL_HZ
 from amp_isaac.errors import CharacterError, one_line
@@ -28,7 +28,7 @@ ROLES = ("foot", "hand", "head")
 DRIVE_KEYS = ("stiffness", "damping", "torque_limit")
 OPTIONAL_DRIVE_KEYS = ("armature", "full_torque_speed", "speed_limit")
 _REQUIRED_KEYS = ("model", "roles", "drives")
-_OPTIONAL_KEYS = ("standing", "mirror", "control_hz", "shapes", "sdk_order")
+_OPTIONAL_KEYS = ("standing", "mirror", "control_hz", "shapes", "sdk_order", "visuals")
 _ROUNDING = 0.01  # radians by which a standing angle may pass its joint's range
 
 
@@ -49,6 +49,8 @@ class CharacterSource:
         control_hz: The default control rate of runs with this character, if it has one.
         sdk_order: Joint name patterns, in the order in which the robot's SDK numbers its motors.
             The joints that match one pattern keep the model's order.
+        visuals: The original model, whose meshes are drawn: an absolute path or a name in the
+            [robots] package. The physics never reads it, so it is no part of a comparison.
     """
 
     name: str
@@ -59,6 +61,7 @@ class CharacterSource:
     mirror: list[list[str]] = field(default_factory=list)
     control_hz: int | None = None
     sdk_order: list[str] = field(default_factory=list)
+    visuals: str = field(default="", compare=False, repr=False)
 
 
 class CharacterFile:
@@ -66,7 +69,7 @@ class CharacterFile:
 
     Attributes:
         source: What it says. Its `mjcf` is still empty.
-        model_path: Where its model is.
+        shapes: The collision shapes that replace the model's, if any do.
     """
 
     def __init__(self, path: Path) -> None:
@@ -83,10 +86,9 @@ class CharacterFile:
         }
         self._drives, self._standing = fields["drives"].mapping(), fields["standing"].mapping()
         self._mirror = [_pair(pair) for pair in fields["mirror"].items()]
-        self._shapes = read_shapes(fields["shapes"])
-        model = fields["model"].name()
-        with fields["model"].blamed():
-            self.model_path = locate(model, path.parent)
+        self.shapes = read_shapes(fields["shapes"])
+        self._model, self._folder = fields["model"].name(), path.parent
+        visuals = _visuals(fields["visuals"]) or (self._model if self.shapes else "")
         self.source = CharacterSource(
             name=path.stem,
             mjcf="",
@@ -96,18 +98,31 @@ class CharacterFile:
             mirror=[[joint.name() for joint in pair] for pair in self._mirror],
             control_hz=_control_hz(fields["control_hz"]),
             sdk_order=[pattern.name() for pattern in fields["sdk_order"].items()],
+            visuals=visuals and lasting_name(visuals, path.parent),
         )
+
+    @property
+    def is_packaged(self) -> bool:
+        """Whether its model is a vendor's, from the [robots] extra."""
+        return self._model.startswith(PREFIX)
+
+    @property
+    def model_path(self) -> Path:
+        """Where its model is."""
+        with self._fields["model"].blamed():
+            return locate(self._model, self._folder)
 
     def read_model(self) -> str:
         """Return the model as MJCF text. With `shapes`, it is converted from the vendor's file."""
-        if self._shapes:
+        path = self.model_path
+        if self.shapes:
             kept = [body for bodies in self.source.roles.values() for body in bodies]
-            reshape = partial(replace_shapes, shapes=self._shapes, kept=kept)
-            return convert(self.model_path, Rotation.identity(), reshape)[0]
+            reshape = partial(replace_shapes, shapes=self.shapes, kept=kept)
+            return convert(path, Rotation.identity(), reshape)[0]
         try:
             with self._fields["model"].blamed():
-                files.refuse_lfs_pointer(self.model_path)
-            return self.model_path.read_text(encoding="utf-8-sig")
+                files.refuse_lfs_pointer(path)
+            return path.read_text(encoding="utf-8-sig")
         except (OSError, ValueError) as error:
             raise self._fields["model"].error(
                 f"cannot read the model: {one_line(error)}"
@@ -194,6 +209,14 @@ def _pair(pair: Value) -> list[Value]:
     if not isinstance(pair.content, list) or len(pair.content) != 2:
         raise replace(pair, label="an item of `mirror`").wrong("[left joint, right joint]")
     return pair.items()
+
+
+def _visuals(model: Value) -> str:
+    if model.content is None:
+        return ""
+    if not model.name().endswith(MODEL_SUFFIXES):
+        raise model.wrong(f"a model whose name ends in {' or '.join(MODEL_SUFFIXES)}")
+    return model.name()
 
 
 def _control_hz(rate: Value) -> int | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 import mujoco
@@ -25,10 +25,11 @@ class Shape:
     radius: float
     start: list[float]
     end: list[float]
-    written: Value
+    written: Value = field(compare=False)
 
 
 def read_shapes(shapes: Value) -> list[Shape]:
+    """Read the key `shapes` of a character file."""
     return [
         _shape(pattern, shape)
         for pattern, listed in shapes.mapping().items()
@@ -53,7 +54,9 @@ def replace_shapes(spec: mujoco.MjSpec, shapes: list[Shape], kept: Collection[st
         if shape.start != shape.end:
             place = {"type": mujoco.mjtGeom.mjGEOM_CAPSULE, "fromto": shape.start + shape.end}
         for body in owners:
-            body.add_geom(size=[shape.radius, 0, 0], contype=1, conaffinity=1, **place)
+            geom = body.add_geom(size=[shape.radius, 0, 0], contype=1, conaffinity=1, **place)
+            if not body.explicitinertial:  # The shape would give it a mass.
+                geom.density = 0
             needed.add(body.name)
     # MuJoCo merges no body that a sensor refers to.
     for name in [bodies[0].name, *(body.name for body in bodies[1:] if body.name in needed)]:

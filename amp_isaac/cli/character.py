@@ -17,6 +17,8 @@ from amp_isaac.character.importer import conversion, drives, edits, stability, s
 from amp_isaac.character.importer.stated import StatedDrive
 from amp_isaac.character.kinematics import standing_height
 from amp_isaac.character.model import Character
+from amp_isaac.character.packages import lasting_name
+from amp_isaac.character.shapes import Shape
 from amp_isaac.errors import CharacterError, require
 from amp_isaac.files import new_output
 from amp_isaac.progress import progress
@@ -44,21 +46,23 @@ def new(options: Namespace) -> None:
     with progress(f"Converting {model.name}"):
         mjcf, stated, stances = conversion.convert(model, upright)
         source = survey.survey(path.stem, mjcf, stated, stances[0] if stances else None)
-    source = replace(source, drives=writing.drives_by_pattern(source))
+    original = lasting_name(model.name, model.parent)
+    source = replace(source, drives=writing.drives_by_pattern(source), visuals=original)
     character = surveyed = Character(source)
     if options.forward is None and survey.faces_backward(character):
         raise CharacterError(
             f"{model}: it seems to face -x. Give --forward=-x, or else --forward=x"
         )
+    shapes: list[Shape] = []
     if path.exists():
-        source = edits.keep_edits(path, character)
+        source, shapes = edits.keep_edits(path, character)
         if source.standing != character.source.standing:
             # The pairs of bodies that must not collide depend on the standing pose.
             source = replace(
                 source, mjcf=survey.survey(path.stem, mjcf, stated, source.standing).mjcf
             )
         character = Character(source)
-    for replaced, backup in writing.write_character(path, source):
+    for replaced, backup in writing.write_character(path, source, shapes):
         _log.warning("The previous %s, with any edits of yours, is now %s.", replaced, backup)
 
     mass, joints = float(character.body_mass.sum()), character.joint_names

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from amp_isaac import files, tensor_file
 from amp_isaac.character.model import Character, CharacterSource
+from amp_isaac.character.packages import MissingRobotsError
 from amp_isaac.config.layers import Layer, as_layer
 from amp_isaac.config.reading import read_layer
 from amp_isaac.config.schema import Config
@@ -21,6 +22,7 @@ from amp_isaac.evaluation.metrics import Metrics, score
 from amp_isaac.evaluation.verdict import Verdict
 from amp_isaac.learn.networks import Actor
 from amp_isaac.motion.clip import Clip
+from amp_isaac.run import shipping
 from amp_isaac.run.migration import VERSION, migrate
 
 FORMAT = "amp_isaac"
@@ -90,15 +92,18 @@ class Checkpoint:
         actor = [x.clamp(-1, 1) if k == "target_bounds" else x for k, x in self.actor.items()]
         return all(x.isfinite().all() for x in (*actor, *self.critic.values()))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, shipped: bool = False) -> None:
+        """Write it. A `shipped` one leaves out what `amp_isaac.run.shipping` can put back."""
         if not self.has_finite_weights():
             raise CheckpointError(f"{path} was left as it was, since the weights are not finite")
+        source = self.character
+        clips = shipping.without_mirror_images(self.clips, source) if shipped else self.clips
         data = {
             "format": FORMAT,
             "version": VERSION,
             "settings": self.settings,
-            "character": asdict(self.character),
-            "clips": [vars(clip) for clip in self.clips],
+            "character": asdict(shipping.without_model(source) if shipped else source),
+            "clips": [clip and vars(clip) for clip in clips],
             "inputs": vars(self.inputs),
             "actor": self.actor,
             "critic": self.critic,
@@ -134,10 +139,12 @@ def load_checkpoint(path: Path) -> Checkpoint:
         )
     try:
         data = migrate(data)
+        character = shipping.with_model(CharacterSource(**data["character"]))
+        clips = [None if clip is None else Clip(**clip) for clip in data["clips"]]
         checkpoint = Checkpoint(
             settings={**as_layer(Config()), **read_layer(data["settings"])},
-            character=CharacterSource(**data["character"]),
-            clips=[Clip(**clip) for clip in data["clips"]],
+            character=character,
+            clips=shipping.with_mirror_images(clips, character),
             inputs=Inputs(**data["inputs"]),
             actor=data["actor"],
             critic=data["critic"],
@@ -147,6 +154,8 @@ def load_checkpoint(path: Path) -> Checkpoint:
             evaluation=data["evaluation"] and _evaluation(**data["evaluation"]),
         )
         _check_contents(checkpoint)
+    except MissingRobotsError as error:
+        raise CheckpointError(f"{path}: {error}") from error
     except ConfigError as error:
         raise CheckpointError(f"{path}: the checkpoint's settings are damaged: {error}") from error
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError, UserError) as error:
@@ -165,6 +174,8 @@ def _check_contents(checkpoint: Checkpoint) -> None:
         raise ValueError("its weights are not finite")
     if not (checkpoint.clips and Character(checkpoint.character).joint_names):
         raise ValueError("it has no clips")
+    if not isinstance(checkpoint.character.visuals, str):
+        raise ValueError("its character's `visuals` is no name")
     if not (inputs.critic_names and {"goal", "style"} <= set(inputs.actor)):
         raise ValueError("its inputs have no names")
     if checkpoint.load_actor().inputs != len(inputs.actor_names):

@@ -14,6 +14,7 @@ import viser
 from mjviser.conversions import merge_geoms
 from mjviser.scene import ViserMujocoScene
 
+from amp_isaac.character.importer.visuals import DRAWN_GROUPS
 from amp_isaac.viewing.controls import KEYS, Controlled
 from amp_isaac.viewing.stage import GHOST_RGBA, Frame, Stage
 
@@ -21,7 +22,6 @@ _log = logging.getLogger(__name__)
 _HOST = "127.0.0.1"
 _KEYS = {**KEYS, "up": "I", "down": "K", "left": "J", "right": "L"}  # The arrows move its camera.
 _STATUS_STYLE = "padding: 0 0.75em 0.75em; font-size: 0.85em"
-_DRAWN_GROUPS = 3  # MuJoCo draws the shapes of the groups below this.
 
 
 class BrowserViewer(Controlled):
@@ -70,7 +70,7 @@ class BrowserViewer(Controlled):
     def _take_ghost_shapes(self) -> dict[int, Any]:
         """Return the ghost's meshes by body, and hide them from mjviser, which draws solids."""
         model, meshes = self._stage.model, {}
-        is_drawn = (model.geom_group < _DRAWN_GROUPS) & (model.geom_rgba[:, 3] > 0)
+        is_drawn = (model.geom_group < DRAWN_GROUPS) & (model.geom_rgba[:, 3] > 0)
         for body in self._stage.ghost_bodies:
             geoms = np.flatnonzero(is_drawn & (model.geom_bodyid == body)).tolist()
             if geoms:

@@ -16,6 +16,7 @@ from amp_isaac.character.model import Character
 from amp_isaac.env.environment import Environment
 from amp_isaac.errors import ViewerError
 from amp_isaac.state import Coordinates
+from amp_isaac.viewing.meshes import dress
 from amp_isaac.world.scene import GROUND, Scene
 
 WIDTH, HEIGHT = 640, 480
@@ -88,6 +89,7 @@ class Stage:
         require_stage()
         spec = scene.mujoco_spec()
         _decorate(spec)
+        dress(spec, scene.character)
         if ghost:
             _add_ghost(spec, scene)
         shapes = [(mujoco.mjtGeom.mjGEOM_SPHERE, [0.04, 0, 0])] * markers
@@ -149,6 +151,7 @@ def _add_ghost(spec: mujoco.MjSpec, scene: Scene) -> None:
     for extra in [*copy.lights, *copy.cameras]:
         copy.delete(extra)
     spec.worldbody.add_frame().attach_body(copy.worldbody.first_body(), _GHOST, "")
+    dress(spec, scene.character, _GHOST, GHOST_RGBA)
 
 
 def _decorate(spec: mujoco.MjSpec) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Callable
@@ -18,6 +19,7 @@ from amp_isaac.files import refuse_lfs_pointer
 
 MAX_MODEL_MB = 64
 MAX_BODIES = 500
+MODEL_SUFFIXES = (".xml", ".urdf")
 _HULL_VERTICES = 48
 _JOINT = mujoco.mjtJoint
 _GREY = [0.5, 0.5, 0.5, 1.0]
@@ -33,24 +35,27 @@ def convert(
     angles of each keyframe that is named for standing.
 
     Args:
-        reshape: Gives the model other collision shapes, so that none of its meshes is read.
+        reshape: Gives the model other collision shapes. Its meshes are then read only if they
+            give a body its mass.
     """
-    if not path.is_file():
-        raise CharacterError(f"{path}: no such file")
-    if path.suffix not in (".xml", ".urdf"):
-        raise CharacterError(f"{path}: MuJoCo reads a model only by the name .xml or .urdf")
-    if path.stat().st_size > MAX_MODEL_MB << 20:
-        raise CharacterError(f"{path}: it is larger than the limit of {MAX_MODEL_MB} MB")
+    if sys.version_info < (3, 11):
+        raise CharacterError(f"{path}: converting it, as `shapes` does, needs Python 3.11 or later")
+    require_model_file(path)
     try:
         refuse_lfs_pointer(path)
         spec = mujoco.MjSpec.from_file(str(path))
         if len(spec.bodies) > MAX_BODIES:
             raise CharacterError(f"it has {len(spec.bodies)} bodies. The limit is {MAX_BODIES}")
-        _name_parts(spec)
+        name_parts(spec)
         _drop_scenery(spec)
-        _mend_materials(spec)
+        mend_materials(spec)
         _mend_inertias(spec)
         if reshape:
+            if path.suffix == ".xml" and any(
+                b.geoms and not b.explicitinertial for b in spec.bodies[1:]
+            ):
+                _find_meshes(spec, path)
+                _fix_inertias(spec, spec.compile())
             reshape(spec)
         _find_meshes(spec, path)
         for joint in spec.joints:  # a URDF may float its trunk on a dummy link
@@ -68,7 +73,18 @@ def convert(
         raise CharacterError(f"{path}: {one_line(error)}") from error
 
 
-def _name_parts(spec: mujoco.MjSpec) -> None:
+def require_model_file(path: Path) -> None:
+    """Refuse anything but a regular file with a model's name and a model's size."""
+    if not path.is_file():
+        raise CharacterError(f"{path}: no such file")
+    if path.suffix not in MODEL_SUFFIXES:
+        raise CharacterError(f"{path}: MuJoCo reads a model only by the name .xml or .urdf")
+    if path.stat().st_size > MAX_MODEL_MB << 20:
+        raise CharacterError(f"{path}: it is larger than the limit of {MAX_MODEL_MB} MB")
+
+
+def name_parts(spec: mujoco.MjSpec) -> None:
+    """Name each unnamed body, joint and shape by its number."""
     for kind, parts in (("body", spec.bodies), ("joint", spec.joints), ("geom", spec.geoms)):
         for index, part in enumerate(parts):
             part.name = part.name or f"{kind}_{index}"
@@ -94,7 +110,7 @@ def _drop_scenery(spec: mujoco.MjSpec) -> None:
         spec.delete(field)
 
 
-def _mend_materials(spec: mujoco.MjSpec) -> None:
+def mend_materials(spec: mujoco.MjSpec) -> None:
     """Keep only the colour of each material, drop unnamed ones, and make undefined ones grey.
 
     A model is often one part of a scene whose other files define them.
@@ -108,16 +124,19 @@ def _mend_materials(spec: mujoco.MjSpec) -> None:
         spec.add_material(name=name, rgba=_GREY)
 
 
+def find_mesh(file: str, meshdir: str, model: Path) -> Path | None:
+    """Locate a model's mesh file. A URDF names it from a ROS package, which is a folder above."""
+    name, above = Path(file.split("://")[-1]), model.absolute().parents
+    places = [above[0] / meshdir / name]
+    places += [up / Path(*name.parts[i:]) for up in above for i in (0, 1)]
+    return next((place for place in places if place.is_file()), None)
+
+
 def _find_meshes(spec: mujoco.MjSpec, path: Path) -> None:
-    """Locate the mesh files. A URDF names them from a ROS package, which is a folder above it."""
     for mesh in spec.meshes:
         if not mesh.file:
             continue
-        name = Path(mesh.file.split("://")[-1])
-        folder = path.absolute().parent
-        places = [folder / spec.meshdir / name]
-        places += [up / Path(*name.parts[i:]) for up in path.absolute().parents for i in (0, 1)]
-        found = next((place for place in places if place.is_file()), None)
+        found = find_mesh(mesh.file, spec.meshdir, path)
         if found is None:
             raise CharacterError(f"its collision mesh {mesh.file} is missing")
         try:
@@ -168,13 +187,7 @@ def _keep_robot(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
         spec.delete(element)
     for element in [*spec.body(root).joints, *(b for b in world.bodies if b.name != root)]:
         spec.delete(element)
-    # A hull has another volume than its mesh, so the inertias are fixed first.
-    spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
-    for body in spec.bodies[1:]:
-        built = model.body(body.name)
-        body.explicitinertial, body.fullinertia = True, [np.nan] * 6
-        body.mass, body.inertia = built.mass[0], built.inertia
-        body.ipos, body.iquat = built.ipos, built.iquat
+    _fix_inertias(spec, model)  # A hull has another volume than its mesh.
     for geom in spec.geoms:
         if not (geom.contype or geom.conaffinity) and geom.meshname:
             spec.delete(geom)
@@ -183,6 +196,16 @@ def _keep_robot(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
     for mesh in spec.meshes:
         _inline_hull(spec, mesh, model)
     spec.meshdir = spec.texturedir = ""
+
+
+def _fix_inertias(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
+    """Give each body the inertia that it was compiled with, whatever shapes it gets later."""
+    spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
+    for body in spec.bodies[1:]:
+        built = model.body(body.name)
+        body.explicitinertial, body.fullinertia = True, [np.nan] * 6
+        body.mass, body.inertia = built.mass[0], built.inertia
+        body.ipos, body.iquat = built.ipos, built.iquat
 
 
 def _refuse_constraints(spec: mujoco.MjSpec, is_urdf: bool) -> None:

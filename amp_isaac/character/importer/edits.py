@@ -6,6 +6,7 @@ A file does not show which of its values the user edited, so every value is kept
 from __future__ import annotations
 
 import logging
+from fnmatch import filter as matching
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,24 +18,27 @@ from amp_isaac.character.character_file import (
 )
 from amp_isaac.character.importer.point_feet import foot_name
 from amp_isaac.character.model import Character
+from amp_isaac.character.packages import PREFIX, lasting_name
+from amp_isaac.character.shapes import Shape
 from amp_isaac.errors import CharacterError
 
 _log = logging.getLogger(__name__)
 
 
-def keep_edits(path: Path, surveyed: Character) -> CharacterSource:
+def keep_edits(path: Path, surveyed: Character) -> tuple[CharacterSource, list[Shape]]:
     """Merge the character file at `path` with what was just worked out from the model.
 
     The file wins wherever the joints and bodies that it names still exist. The survey fills in
-    the rest: parts that are new to the model, and roles whose bodies are gone.
+    the rest: parts that are new to the model, and roles whose bodies are gone. Returns the merged
+    settings, and the file's `shapes` that still have a body.
     """
     fresh = surveyed.source
     try:
         file = CharacterFile(path)
+        old, old_model = file.source, file.model_path
     except CharacterError as error:
         _log.warning("%s. None of its settings could be carried over.", error)
-        return fresh
-    old, old_model = file.source, file.model_path
+        return fresh, []
     joints, bodies = set(surveyed.joint_names), set(surveyed.body_names)
     new_joints = _new_names(joints, old_model, "joint")
     new_bodies = _new_names(bodies, old_model, "body")
@@ -60,11 +64,20 @@ def keep_edits(path: Path, surveyed: Character) -> CharacterSource:
     unpaired = joints.difference(*mirror)
     mirror += [pair for pair in fresh.mirror if set(pair) <= unpaired and set(pair) & new_joints]
 
+    # A new joint's place among the SDK's motors cannot be guessed.
+    placing = first_matches(old.sdk_order, joints)
+    order = [p for p in old.sdk_order if p in placing.values() and set(placing) == joints]
+
+    is_own_model = old.visuals == lasting_name(old_model.name, old_model.parent)
+    is_there = old.visuals.startswith(PREFIX) or Path(old.visuals).is_file()
+    visuals = old.visuals if is_there and not is_own_model else fresh.visuals
+
     merged = CharacterSource(
-        fresh.name, fresh.mjcf, roles, drives, standing, mirror, old.control_hz
+        fresh.name, fresh.mjcf, roles, drives, standing, mirror, old.control_hz, order, visuals
     )
-    _report(path, old, fresh, merged)
-    return merged
+    shapes = [shape for shape in file.shapes if matching(bodies, shape.bodies)]
+    _report(path, file, fresh, merged, shapes)
+    return merged, shapes
 
 
 def _new_names(names: set[str], old_model: Path, tag: str) -> set[str]:
@@ -77,10 +90,16 @@ def _new_names(names: set[str], old_model: Path, tag: str) -> set[str]:
 
 
 def _report(
-    path: Path, old: CharacterSource, fresh: CharacterSource, merged: CharacterSource
+    path: Path,
+    file: CharacterFile,
+    fresh: CharacterSource,
+    merged: CharacterSource,
+    shapes: list[Shape],
 ) -> None:
     """Say what was kept in place of the survey's values, and what no longer applies."""
+    old = file.source
     kept = [key for key, value in vars(merged).items() if value != getattr(fresh, key)]
+    kept += ["shapes"] if shapes else []
     if kept:
         _log.info(
             "Kept from %s: %s. To work them out from the model again, remove that file first.",
@@ -96,6 +115,8 @@ def _report(
             if merged.standing.get(joint) != angle
         ),
         *(f"mirror {'/'.join(pair)}" for pair in old.mirror if pair not in merged.mirror),
+        *(f"sdk_order {pattern}" for pattern in old.sdk_order if pattern not in merged.sdk_order),
+        *(f"shape of {shape.bodies}" for shape in file.shapes if shape not in shapes),
     ]
     if dropped:
         _log.warning("Not kept, since they no longer apply to the model: %s.", ", ".join(dropped))

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import glob
 import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from itertools import count, takewhile
+from itertools import count, groupby, takewhile
 from pathlib import Path
 
 from amp_isaac import files
 from amp_isaac.character.character_file import CharacterFile, CharacterSource
+from amp_isaac.character.packages import PREFIX
+from amp_isaac.character.shapes import Shape
 from amp_isaac.errors import CharacterError
 
 
@@ -19,14 +24,16 @@ def model_path(path: Path) -> Path:
     return path.with_suffix(".model.xml")
 
 
-def write_character(path: Path, source: CharacterSource) -> list[tuple[Path, Path]]:
+def write_character(
+    path: Path, source: CharacterSource, shapes: Sequence[Shape] = ()
+) -> list[tuple[Path, Path]]:
     """Write the character file and its model, and return each replaced file with its backup.
 
     A file that already says the same is not touched, so a character file keeps its comments.
     """
     texts = {model_path(path): source.mjcf}
-    if not _already_says(path, source):
-        texts[path] = _file_text(path, source)
+    if not _already_says(path, source, shapes):
+        texts[path] = _file_text(path, source, shapes)
     contents = {target: text.encode("utf-8") for target, text in texts.items()}
     changed = [t for t in contents if not t.exists() or t.read_bytes() != contents[t]]
     backups = _back_up([target for target in changed if target.exists()])
@@ -36,12 +43,19 @@ def write_character(path: Path, source: CharacterSource) -> list[tuple[Path, Pat
     return backups
 
 
-def _already_says(path: Path, source: CharacterSource) -> bool:
+def _already_says(path: Path, source: CharacterSource, shapes: Sequence[Shape]) -> bool:
+    """Whether the file has these settings. It is not rewritten just to gain `visuals`."""
     try:
         file = CharacterFile(path)
+        model = file.model_path
     except CharacterError:
         return False
-    return file.model_path == model_path(path) and replace(file.source, mjcf=source.mjcf) == source
+    return (
+        model == model_path(path)
+        and replace(file.source, mjcf=source.mjcf) == source
+        and file.source.visuals in ("", source.visuals)
+        and file.shapes == list(shapes)
+    )
 
 
 def _back_up(paths: list[Path]) -> list[tuple[Path, Path]]:
@@ -56,10 +70,11 @@ def _back_up(paths: list[Path]) -> list[tuple[Path, Path]]:
     return backups
 
 
-def _file_text(path: Path, source: CharacterSource) -> str:
+def _file_text(path: Path, source: CharacterSource, shapes: Sequence[Shape]) -> str:
     lines = [
         "# The robot as one MJCF file with a free base, relative to this one.",
         f"model: {_text(model_path(path).name)}",
+        *_visuals_lines(path, source.visuals),
         "",
         "# Bodies by role. Feet may touch the ground. The discriminator sees hands and feet.",
         "roles:" if source.roles else "roles: {}",
@@ -84,7 +99,29 @@ def _file_text(path: Path, source: CharacterSource) -> str:
         "# Control steps in a second, for runs that do not set their own rate.",
         f"control_hz: {source.control_hz}" if source.control_hz else "# control_hz: 50",
     ]
-    return "\n".join(lines) + "\n"
+    if source.sdk_order:
+        lines += ["", "# The order in which the robot's SDK numbers its motors."]
+        lines += [f"sdk_order: {_text(source.sdk_order)}"]
+    return "\n".join([*lines, *_shapes_lines(shapes)]) + "\n"
+
+
+def _visuals_lines(path: Path, visuals: str) -> list[str]:
+    if not visuals:
+        return []
+    if not visuals.startswith(PREFIX):
+        with suppress(ValueError):  # It is on another drive.
+            visuals = Path(os.path.relpath(visuals, path.parent.resolve())).as_posix()
+    return ["# The original model, whose meshes are only drawn.", f"visuals: {_text(visuals)}"]
+
+
+def _shapes_lines(shapes: Sequence[Shape]) -> list[str]:
+    lines = ["", "# Spheres and capsules that collide in place of the model's shapes.", "shapes:"]
+    for pattern, group in groupby(shapes, lambda shape: shape.bodies):
+        lines.append(f"  {_text(pattern)}:")
+        for shape in group:
+            end = "" if shape.end == shape.start else f", to: {shape.end}"
+            lines.append(f"    - {{radius: {shape.radius}, from: {shape.start}{end}}}")
+    return lines if shapes else []
 
 
 def _text(value: object) -> str:
