@@ -20,6 +20,7 @@ from amp_isaac.amp.objectives import least_squares_reward, sloped_least_squares_
 from amp_isaac.character.kinematics import body_poses
 from amp_isaac.config.names import builtin_rewards, builtin_tasks
 from amp_isaac.engines.contract.rig import random_coordinates
+from amp_isaac.env.environment import APPLIED, PHYSICS
 from amp_isaac.learn.world_model.dynamics import Prediction
 from amp_isaac.learn.world_model.experience import Experience
 from amp_isaac.learn.world_model.imagination import Imagination
@@ -76,7 +77,9 @@ def counting(capacity, steps, restart=(), broken=(), failed=()):
         value += 100 * (step in restart)
         window = torch.tensor([value, value + 1]).view(1, 1, 2, 1)
         record = {"window": window, "failed": torch.tensor([[step in failed]])}
-        record.update(dict.fromkeys(["state", "action", "conditions", "rewards"], window[:, :, -1]))
+        record.update(
+            dict.fromkeys(["state", "applied", "conditions", "rewards"], window[:, :, -1])
+        )
         experience.store(record, torch.tensor([[step not in broken]]))
         value += 1
     return experience
@@ -137,9 +140,11 @@ def test_with_a_perfect_model_imagined_steps_are_the_real_ones(own_terms, settin
         imagined = imagination.imagine(Replay(record), start, length=2, noise=0).rollout
         for name in ("observation", "privileged", "mean_action"):
             assert_close(getattr(imagined, name), getattr(real, name)[1:])
-        for name in ("observation", "privileged", "window", "style", "aids"):
+        for name in ("observation", "privileged", "window", "style"):
             later = map_later(getattr(real.steps, name))
             assert_close(getattr(imagined.steps, name), later)
+        aids = {k: x for k, x in real.steps.aids.items() if k not in (APPLIED, PHYSICS)}
+        assert_close(imagined.steps.aids, map_later(aids))
         assert_close(parts.rewards(imagined.steps), map_later(parts.rewards(real.steps)))
 
 

@@ -15,6 +15,7 @@ from amp_isaac.aids.early_termination import EarlyTermination
 from amp_isaac.aids.following import ClipFollowing
 from amp_isaac.aids.guide import Cloning, Guide, Lead
 from amp_isaac.aids.hard_starts import HardStarts
+from amp_isaac.aids.matching import MotionMatching
 from amp_isaac.aids.redraws import Redraws
 from amp_isaac.aids.retry import RetriedStarts
 from amp_isaac.amp.priors import Priors
@@ -25,6 +26,7 @@ from amp_isaac.env.environment import Environment, Transition
 from amp_isaac.env.reference import Reference
 from amp_isaac.schedule import Schedule
 from amp_isaac.tasks.track import Track
+from amp_isaac.tasks.velocity import is_plain_joystick
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,13 @@ class Aids:
         in_episodes: Those that the environment calls.
         guide: The one that adds to the actor's loss.
         following: The one that adds to the style reward. It is also in `in_episodes`.
+        matching: The one that adds to the actor's loss in imagined steps.
     """
 
     in_episodes: list[EpisodeAid]
     guide: Guide | None
     following: ClipFollowing | None
+    matching: MotionMatching | None
 
     def switches(self) -> list[bool]:
         """Return what the aids' methods branch on now."""
@@ -59,9 +63,9 @@ class Aids:
 def make_aids(config: Config, env: Environment, priors: Priors, reference: Reference) -> Aids:
     """Build the aids that the settings ask for. `reference` is on the learner's device.
 
-    The guide and clip following bring in the clips' style, so `style_weight=0` turns them off.
+    `style_weight=0` turns off the guide, following and matching, which bring in the clips' style.
     """
-    train, guide, following = config.train, None, None
+    train, guide, following, matching = config.train, None, None, None
     in_episodes: list[EpisodeAid] = []
     if train.follow_weight and config.style_weight:
         first, last = train.follow_weight
@@ -77,6 +81,10 @@ def make_aids(config: Config, env: Environment, priors: Priors, reference: Refer
     if train.guide_weight and config.style_weight:
         fading = Schedule(train.guide_weight, 0, train.guide_until)
         guide = Guide(reference, priors, fading, train.guide_kept * train.guide_weight)
+    if train.match_weight and config.style_weight and is_plain_joystick(env.task):
+        matching = MotionMatching(
+            reference, train.world_model.imagined_steps, len(env.styles.names)
+        )
 
     until = train.early_termination_until
     if until is None:
@@ -95,4 +103,4 @@ def make_aids(config: Config, env: Environment, priors: Priors, reference: Refer
     draws = math.ceil(config.randomisation.worlds / env.num_envs)
     if draws > 1 and not env.engine.simulator.one_per_process:
         in_episodes.append(Redraws(env, draws))
-    return Aids(in_episodes, guide, following)
+    return Aids(in_episodes, guide, following, matching)

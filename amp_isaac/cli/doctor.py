@@ -28,7 +28,7 @@ def doctor(engine: str | None, rig: str | None, overrides: Sequence[str]) -> int
         return _check_rig(rig, overrides) if rig else _check_contract(engine, overrides)
     print(f"amp_isaac {__version__} on Python {platform.python_version()}, {platform.platform()}")
     needed = [_report("packages", _packages), _report("training", lambda: _training(overrides))]
-    for check in (_isaac_gym, _gpu, _video, _viewer, _mocap):
+    for check in (_isaac_gym, _gpu, _video, _viewer, _mocap, _robots):
         _report(check.__name__[1:], check, failure="off")
     return int(not all(needed))
 
@@ -141,6 +141,13 @@ def _viewer() -> str:
     if import_isaac_gym() is None:
         return "`play` uses Isaac Gym's viewer, which needs a display"
     return f"`play` uses {'a window' if can_open_window() else 'the browser, on 127.0.0.1'}"
+
+
+def _robots() -> str:
+    from amp_isaac.character.packages import require_robots
+
+    require_robots()
+    return "character=unitree_g1 and unitree_go2 are available"
 
 
 def _mocap() -> str:

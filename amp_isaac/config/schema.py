@@ -71,6 +71,16 @@ class WorldModelConfig:
     batch_size: int = setting(320, "Sequences of real steps in a gradient step.", up_to(2**20))
     starts: int = setting(64, "Real states from which an iteration imagines.", up_to(2**20))
     imagined_steps: int = setting(20, "Control steps that are imagined from each.", up_to(1000))
+    hard_start_share: float = setting(
+        0.0, "The share of those states that are picked for their low value.", SHARE
+    )
+    pushed_share: float = setting(
+        0.0, "The share of them that get an imagined push, if there are real pushes.", SHARE
+    )
+    alive_reward: float = setting(0.0, "What every step earns for not falling.", NOT_NEGATIVE)
+    command_weight: float = setting(
+        0.0, "With task=velocity, the weight of the error of the mean velocity.", NOT_NEGATIVE
+    )
 
 
 @dataclass(frozen=True)
@@ -137,6 +147,11 @@ class TrainConfig:
     )
     hard_start_share: float = setting(
         0.0, "With task=track, the share of episodes that start just before a failure.", SHARE
+    )
+    match_weight: float = setting(
+        0.0,
+        "With task=velocity and learner=world_model, the weight of motion matching.",
+        NOT_NEGATIVE,
     )
     ease_until: Optional[float] = setting(
         None,

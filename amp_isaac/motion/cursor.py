@@ -33,6 +33,7 @@ _KEY_BODY_WEIGHT = 20.0
 _VELOCITY_WEIGHT = 0.5
 _SPIN_WEIGHT = 0.08
 _JOINT_WEIGHT = 20.0
+_LEAST_SQUARED_DISTANCE = 0.05
 
 
 class Followed(NamedTuple):
@@ -89,6 +90,11 @@ class Cursor:
         rows, rewards, errors = self.compare(embedding(row, self._later), features[:, None])
         reward, pace = (rewards * self._credit).max(-1, keepdim=True)
         return Followed(rows.gather(1, pace)[:, 0], reward[:, 0], errors.gather(1, pace)[:, 0])
+
+
+def rounded_distance(squared_error: Tensor) -> Tensor:
+    """Return the root of a weighted squared error, with its point at zero rounded off."""
+    return (squared_error + _LEAST_SQUARED_DISTANCE).sqrt()
 
 
 def error_weights(character: Character, features: Tensor) -> Tensor:

@@ -67,6 +67,13 @@ class MotionLibrary:
         wrapped = stop - cycle + (ahead - stop) % cycle.clamp(min=1)
         return torch.where(ahead < stop, ahead, torch.where(loops, wrapped, stop - 1))
 
+    def paths(self, rows: Tensor, steps: int, pace: int = ROWS_PER_STEP) -> Tensor:
+        """Return the rows [steps + 1, count] that go on from `rows`, `pace` rows at a time."""
+        later, path = self.later(pace), [rows]
+        for _ in range(steps):
+            path.append(later[path[-1]])
+        return torch.stack(path)
+
     def step_moves(self) -> tuple[Tensor, Tensor]:
         """Return how a clip goes on in the control step after each row.
 

@@ -274,6 +274,8 @@ def _task_layer(chosen: Layer, wanted: Layer) -> Layer:
         layer.update(read_file(files.CONFIGS / "task" / "track.yaml"))
         if chosen.get("learner", layer["learner"]) == "world_model":
             layer.update(read_file(files.CONFIGS / "task" / "track_world_model.yaml"))
+    if derives_from(wanted["task.name"], "velocity") and wanted["learner"] == "world_model":
+        layer.update(_read_defaults(files.CONFIGS / "task" / "velocity_world_model.yaml", wanted))
     return layer
 
 

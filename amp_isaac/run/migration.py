@@ -147,11 +147,14 @@ def _environment(old: Data, agent: Data, inputs: Inputs) -> Data:
     now = _split(agent["observation"], inputs)
     *frame, _goal, _style = now["observation"].split([*map(len, inputs.actor.values())], -1)
     following = part("follower.")
+    task = {_TASK_NAMES_1.get(name, name): x for name, x in part("task.").items()}
+    if "continues_clip" in task:  # task=velocity, which now keeps its place in that clip
+        task["row"] = old["start_rows"][:, -1]
     return {
         **now,
         **{name.lstrip("_"): tensor for name, tensor in old.items() if "." not in name},
         "action": old["senses.last_targets"],
-        "task": {_TASK_NAMES_1.get(name, name): x for name, x in part("task.").items()},
+        "task": task,
         "styles": part("styles."),
         "observer": {"frames": torch.cat(frame, -1)[:, None]},
         "disturbances": part("disturbances."),

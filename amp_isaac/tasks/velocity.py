@@ -11,14 +11,18 @@ from torch.nn.functional import pad
 from amp_isaac import rotations
 from amp_isaac.errors import require
 from amp_isaac.motion.features import ROOT_SPIN, ROOT_TILT, ROOT_VELOCITY
+from amp_isaac.motion.library import ROWS_PER_STEP
 from amp_isaac.state import State
 from amp_isaac.tasks.base import STANDING_SPEED, Demands, Task, TaskContext
 from amp_isaac.tasks.targets import in_heading_frame
 
 _HOLD_SECONDS = 10.0
 # Even draws never ask for these, and a user often does.
-_STAND_CHANCE, _STRAIGHT_CHANCE = 0.1, 0.25
+_STAND_CHANCE, _STRAIGHT_CHANCE = 0.08, 0.1
+_CENTRED_CHANCE = 0.25  # of each axis of the joystick on its own
 _STALL_SECONDS, _STALL_SPEED = 0.6, 0.25  # how far back it looks, and the least command in m/s
+_STALL_SHARE = 1 / 3  # of the commanded speed
+_LOOK_AHEAD_SECONDS = 1.0  # over which the velocity of a clip is averaged to make a command
 _STEERING_SPEED, _STEERING_TURN = 0.25, 0.4
 _LEAST_LEVEL = 0.25  # A root that points nearly straight up or down has no heading.
 
@@ -29,8 +33,12 @@ def velocity_reward(error: Tensor) -> Tensor:
     return 0.75 * torch.exp(-squares[..., :2].sum(-1)) + 0.25 * torch.exp(-squares[..., 2])
 
 
-def command_error(features: Tensor, command: Tensor) -> Tensor:
-    """Return the root's forward, sideways and turning velocity [..., 3], less those commanded."""
+def asks_to_stand(command: Tensor) -> Tensor:
+    return command.norm(dim=-1) < STANDING_SPEED
+
+
+def joystick_velocity(features: Tensor) -> Tensor:
+    """Return the root's forward, sideways and turning velocity [..., 3], in its heading frame."""
     up, velocity = -features[..., ROOT_TILT], features[..., ROOT_VELOCITY]
     up_x, up_y, up_z = up.unbind(-1)
     x, y, z = velocity.unbind(-1)
@@ -38,18 +46,26 @@ def command_error(features: Tensor, command: Tensor) -> Tensor:
     forward = (x - up_x * (up * velocity).sum(-1)) * level
     left = (up_z * y - up_y * z) * level
     turn = (up * features[..., ROOT_SPIN])[..., 1:].sum(-1) * level.square()
-    return torch.stack([forward, left, turn], -1) - command
+    return torch.stack([forward, left, turn], -1)
 
 
 class Velocity(Task):
     """Velocity command tracking, as legged robots are trained. Limits are in m/s and rad/s.
 
     A policy that is far from its command earns nothing either way, and learns to stand. So while
-    `ease` is above zero the reward is wider, and an episode may begin by asking for what its clip
-    is doing. Such an episode fails if it stalls, so that its samples are spent on the gait.
+    `ease` is above zero the reward is wider, and an episode may ask for what its clip is about
+    to do. Such an episode fails if it stalls, so that its samples are spent on the gait.
     """
 
-    saved = ("wanted", "_countdown", "_place", "_yaw", "_continues_clip", "_recent_velocity")
+    saved = (
+        "wanted",
+        "_countdown",
+        "_place",
+        "_yaw",
+        "_continues_clip",
+        "_recent_velocity",
+        "_row",
+    )
     default_weights = (0.3, 0.7)
     goal_names = ("command (forward) [m/s]", "command (left) [m/s]", "command (yaw) [rad/s]")
     arrow_labels = ("faster", "slower", "turn left", "turn right")
@@ -71,6 +87,9 @@ class Velocity(Task):
         self.wanted, self._countdown = context.zeros(3), context.zeros()
         self._place, self._yaw = context.zeros(2), context.zeros()
         self._continues_clip, self._recent_velocity = context.zeros().bool(), context.zeros(2)
+        self._row = context.zeros().long()  # where an episode that continues its clip has got to
+        self._next_row = context.library.later(ROWS_PER_STEP)
+        self._clip_commands = self._commands_of_clips()
 
     def reward(self, state: State) -> Tensor:
         """Compare the command with the root's mean velocity over the step."""
@@ -87,11 +106,11 @@ class Velocity(Task):
         self._remember_pose(state)
         self._draw(mask)
         if self.is_eased:
-            root = state.coordinates
             self._recent_velocity = torch.where(
                 mask[:, None], self._velocity(state), self._recent_velocity
             )
-            doing = torch.cat([self._recent_velocity, root.root_ang_vel[:, 2:]], -1)
+            self._row = torch.where(mask, self.context.start_row, self._row)
+            doing = self._clip_commands[self._row]
             continues = mask & (self.context.uniform() < 2 * self.ease_tensor)
             self.wanted = torch.where(continues[:, None], doing, self.wanted)
             self._continues_clip = self._continues_clip | continues
@@ -100,7 +119,7 @@ class Velocity(Task):
         if not self.is_eased:
             return None
         asked = self.wanted[:, :2].square().sum(-1)
-        stalled = (self._recent_velocity * self.wanted[:, :2]).sum(-1) < asked / 2
+        stalled = (self._recent_velocity * self.wanted[:, :2]).sum(-1) < _STALL_SHARE * asked
         return self._continues_clip & stalled & (asked > _STALL_SPEED**2)
 
     def advance(self, state: State) -> None:
@@ -108,6 +127,10 @@ class Velocity(Task):
         if self.is_eased:
             self._recent_velocity = self._recent_velocity.lerp(
                 self._velocity(state), self.context.control_period / _STALL_SECONDS
+            )
+            self._row = self._next_row[self._row]
+            self.wanted = torch.where(
+                self._continues_clip[:, None], self._clip_commands[self._row], self.wanted
             )
         if not self.steered:
             self._countdown = self._countdown - self.context.control_period
@@ -142,7 +165,7 @@ class Velocity(Task):
         return rotations.rotate(rotations.from_yaw(self._yaw), level)[:, :2]
 
     def asks_to_stand(self, goal: Tensor) -> Tensor:
-        return goal.norm(dim=-1) < STANDING_SPEED
+        return asks_to_stand(goal)
 
     def markers(self, state: State) -> Tensor:
         """Dots along the next 0.8 s of the commanded path."""
@@ -150,6 +173,16 @@ class Velocity(Task):
         chords = seconds[:, None] * pad(self.command(), (0, 1))[:, None]
         bent = rotations.rotate(rotations.from_yaw(self.wanted[:, 2:] * seconds / 2), chords)
         return pad(self._place, (0, 1))[:, None] + bent
+
+    def _commands_of_clips(self) -> Tensor:
+        """Return, for each row of the library, the command [rows, 3] that its clip then follows."""
+        steps = round(_LOOK_AHEAD_SECONDS / self.context.control_period)
+        ahead = joystick_velocity(self.context.clip_features)
+        total = ahead.clone()
+        for _ in range(steps - 1):
+            ahead = ahead[self._next_row]
+            total += ahead
+        return total / steps
 
     def _velocity(self, state: State) -> Tensor:
         return in_heading_frame(state.coordinates.root_vel[:, :2], state)
@@ -163,10 +196,16 @@ class Velocity(Task):
         wanted = torch.stack([uniform(*span) for span in self._spans], -1)
         if self.context.training:
             wanted[:, 1:] *= uniform()[:, None] > _STRAIGHT_CHANCE
+            wanted *= torch.stack([uniform() for _ in self._spans], -1) > _CENTRED_CHANCE
             wanted *= uniform()[:, None] > _STAND_CHANCE
         self.wanted = torch.where(mask[:, None], wanted, self.wanted)
         self._continues_clip = self._continues_clip & ~mask
         self._countdown = self._countdown.masked_fill(mask, _HOLD_SECONDS)
+
+
+def is_plain_joystick(task: Task) -> bool:
+    """Whether the task's goal and reward are those of `Velocity`. A subclass may have others."""
+    return type(task).reward is Velocity.reward and type(task).observe is Velocity.observe
 
 
 TASK = Velocity

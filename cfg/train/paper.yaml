@@ -5,5 +5,6 @@ train:
   follow_weight: null
   retry_chance: 0
   hard_start_share: 0
+  match_weight: 0
   ease_until: 0
   coarse_physics_until: 0

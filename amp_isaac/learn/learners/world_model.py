@@ -20,6 +20,7 @@ from amp_isaac.learn.world_model.dynamics import Dynamics
 from amp_isaac.learn.world_model.experience import Experience
 from amp_isaac.learn.world_model.imagination import Imagination
 from amp_isaac.learn.world_model.policy_update import PolicyUpdate
+from amp_isaac.learn.world_model.starts import draw_starts
 from amp_isaac.nested import map_tensors
 from amp_isaac.optimizer_state import load_moments, moments
 from amp_isaac.schedule import Schedule
@@ -149,7 +150,8 @@ class WorldModel:
         parts, settings = self._parts, self._settings
         parts.actor.normalizer.update(rollout.observation)
         parts.critic.update_normalizer(rollout.observation, rollout.privileged)
-        start = self._experience.starts(settings.starts, _START_ITERATIONS * len(rollout.action))
+        latest = _START_ITERATIONS * len(rollout.action)
+        start = draw_starts(self._experience, latest, parts.critic, parts.config)
         length = settings.imagined_steps if is_warm else 2
         imagined = self._imagination.imagine(self._frozen_model, start, length, rollout.noise)
         losses = self._update.train_on(imagined, trust=float(is_warm))

@@ -37,7 +37,7 @@ class Imagined:
     survival: Tensor  # the chance that a step does not fail, if those before it have not
     torque_share: Tensor  # what the mean action asks of each drive, as a share of its limit
     distance: Tensor | None  # from the clip, if that is tracked
-    command_error: Tensor | None  # [steps, starts, 3], if the goal is a joystick's command
+    command: Tensor | None  # [starts, 3], if the goal is a joystick's
 
 
 class Imagination:
@@ -64,10 +64,10 @@ class Imagination:
         self._preview = None
         if _is_plain_tracking(env.task):
             self._preview = Preview(reference.character, reference.library, reference.features)
-        self._holds_command = _is_plain_joystick(env.task)
+        self._holds_command = velocity.is_plain_joystick(env.task)
         self._task = _UNKNOWN
         if self._holds_command:
-            self._task = SimpleNamespace(asks_to_stand=env.task.asks_to_stand)
+            self._task = SimpleNamespace(asks_to_stand=velocity.asks_to_stand)
         # The model is given the targets in force, so it needs to know of no shorter delay.
         self._is_long_delayed = (config.randomisation.action_delay or [0])[-1] > 1 / env.control_hz
         varies = (self._physics != self._physics[0]).any(0)[: CENTRE_SHIFT.stop]
@@ -164,9 +164,9 @@ class Imagination:
         distance = None
         if due is not None:
             rewards[_TASK], survival, distance = self._track(due, states, survival)
-        error = None
-        if self._holds_command:
-            error = velocity.command_error(windows[:, :, -1], start["goal"])
+        command = start["goal"] if self._holds_command else None
+        if command is not None:
+            error = velocity.joystick_velocity(windows[:, :, -1]) - command
             rewards[_TASK] = velocity.velocity_reward(error)
         never = torch.zeros_like(survival, dtype=torch.bool)
         steps = Transition(
@@ -188,7 +188,7 @@ class Imagination:
             survival * on_clip,
             torque_share,
             distance,
-            error,
+            command,
         )
 
     def _rewards(
@@ -307,12 +307,6 @@ class Imagination:
 def _is_plain_tracking(task: Task) -> bool:
     """Whether the task's goal and reward are those of `Preview`. A subclass may have others."""
     return type(task).reward is track.Track.reward and task.first_target is not None
-
-
-def _is_plain_joystick(task: Task) -> bool:
-    """Whether the task's goal and reward are those of `task=velocity`."""
-    kind = type(task)
-    return kind.reward is velocity.Velocity.reward and kind.observe is velocity.Velocity.observe
 
 
 def _not_computable(

@@ -10,17 +10,34 @@ from amp_isaac.learn.muon import Muon
 from amp_isaac.learn.parts import TrainingParts
 from amp_isaac.learn.rollout import Rollout
 from amp_isaac.learn.world_model.imagination import Imagined
-from amp_isaac.motion.cursor import error_weights
+from amp_isaac.motion.cursor import error_weights, rounded_distance
 from amp_isaac.motion.features import ROOT_HEIGHT
+from amp_isaac.tasks.velocity import joystick_velocity
 
 # Penalty terms could make a fall pay. With any, a step also earns this share of the style's weight.
 _ALIVE_REWARD = 0.5
 _STRAYING_WEIGHT = 5.0  # of the root's distance from the guide's lead, beside 1 for the guide
-_LEAST_SQUARED_DISTANCE = 0.05  # rounds off the point that a distance has at zero
 _EXCESS_WEIGHT = 0.02
 # A tracker's loss, beside 1 for the return, whose gradient is too rough to give precision alone.
 _DISTANCE_WEIGHT = 8.0  # of the distance from the clip
 _CORRECTION_WEIGHT = 0.2  # of the squared correction to the clip's PD targets
+_TURN_WEIGHT = 0.4  # of an error in rad/s, beside 1 for one in m/s
+_LEAST_MISS = 0.08  # m/s and rad/s. It rounds off the point that `command_miss` has at zero.
+
+
+def command_miss(features: Tensor, command: Tensor, weights: Tensor) -> Tensor:
+    """Return how far the mean velocity over some steps is from each command: [starts].
+
+    The task's reward is for every moment, and so is best for a shuffle, which does not sway.
+
+    Args:
+        features: [steps, starts, features].
+        weights: [steps, starts], of each step in the mean.
+    """
+    mean = (joystick_velocity(features) * weights[..., None]).sum(0) / weights.sum(0)[:, None]
+    squares = (mean - command).square()
+    speed, turn = ((x + _LEAST_MISS**2).sqrt() for x in (squares[:, :2].sum(-1), squares[:, 2]))
+    return speed + _TURN_WEIGHT * turn
 
 
 def lambda_returns(
@@ -54,6 +71,7 @@ class PolicyUpdate:
         self._has_goal = parts.env.task.has_goal and config.task_weight > 0
         has_penalties = any(weight < 0 for weight in config.rewards.values())
         self._alive = has_penalties * _ALIVE_REWARD * (config.style_weight or config.task_weight)
+        self._alive += train.world_model.alive_reward
 
     def train_on(self, imagined: Imagined, trust: float) -> dict[str, Tensor]:
         """Take one step for the actor and one for the critic, and return figures to log.
@@ -72,6 +90,8 @@ class PolicyUpdate:
         penalties = _EXCESS_WEIGHT * self._excess(imagined) + self._guidance(rollout)
         if imagined.distance is not None:
             penalties = penalties + trust * _DISTANCE_WEIGHT * imagined.distance
+        if imagined.command is not None:
+            penalties = penalties + trust * self._command_losses(imagined, reached)
         loss = (penalties * reached).mean() - trust * returns[0].mean() / len(returns)
         self.actor_optimizer.descend(loss)
         return {
@@ -79,6 +99,19 @@ class PolicyUpdate:
             "imagined_survival": reached[-1].mean(),
             "critic_loss": self._fit_critic(rollout, returns.detach(), reached),
         }
+
+    def _command_losses(self, imagined: Imagined, reached: Tensor) -> Tensor:
+        """Return the losses [steps, starts] for missing a joystick's command, and its match."""
+        train, matching = self._parts.config.train, self._parts.aids.matching
+        steps, command = imagined.rollout.steps, imagined.command
+        assert command is not None
+        miss = command_miss(steps.window[:, :, -1], command, reached)
+        loss = self._has_goal * train.world_model.command_weight * miss / reached.mean(0)
+        if matching:
+            loss = loss + train.match_weight * matching.distance(
+                steps.window, command, steps.style[0]
+            )
+        return loss
 
     def _excess(self, imagined: Imagined) -> Tensor:
         """Return how far actions are past the torque limit and the bounds, squared: in rad².
@@ -109,7 +142,7 @@ class PolicyUpdate:
         loss = cloning.loss(rollout.mean_action)
         if not self._has_goal:
             gap = rollout.steps.window[:, :, -1] - lead.features
-            distance = (gap.square() @ self._root_weights + _LEAST_SQUARED_DISTANCE).sqrt()
+            distance = rounded_distance(gap.square() @ self._root_weights)
             loss = loss + _STRAYING_WEIGHT * lead.weights[..., ROOT_HEIGHT] * distance
         return self._parts.config.style_weight * loss  # on the scale of the style reward
 

@@ -1,0 +1,19 @@
+character: unitree_go2
+motion: quadruped_gaits
+task:
+  name: velocity
+  min_speed: -1.0
+  max_speed: 2.2
+  max_sideways: 0.5
+  max_turn: 1.0
+learner: world_model
+max_iterations: 1800
+control_hz: 50
+engine:
+  physics_hz: 200
+randomisation: robot
+standing_starts: 0.2
+actor_inputs: onboard
+actor_history: 3
+rewards:
+  action_rate: -0.12

@@ -1,0 +1,32 @@
+# What `task=velocity` changes with `learner=world_model`, where neither you nor a recipe gave a value.
+tuned_for_hz: 50
+num_envs: 64
+max_iterations: 1500 # unless max_samples is given
+task_weight: 0.2 # train.world_model.command_weight does most of its work.
+style_weight: 0.8
+train:
+  horizon: 6
+  episode_seconds: 5
+  hidden: [256, 128]
+  discount: 0.99
+  actor_learning_rate: 0.01
+  critic_learning_rate: 0.006
+  action_noise: [0.1, 0.04]
+  guide_until: 0.3
+  ease_until: 0.35
+  match_weight: 0.8
+  eval_every: 1000
+  save_every: 500
+  prior:
+    window: 4
+    gradient_penalty: [50, 15]
+  world_model:
+    hidden: [256, 256]
+    learning_rate: 0.006
+    batch_size: 384
+    starts: 48
+    imagined_steps: 32
+    hard_start_share: 0.2
+    pushed_share: 0.25
+    alive_reward: 0.8
+    command_weight: 1.5
