@@ -68,7 +68,9 @@ def test_evaluation_draws_commands_evenly_and_training_also_asks_for_a_stand():
     limits = torch.tensor([[-1, -0.3, -1.57], [2, 0.3, 1.57]])
     assert_close(torch.stack(even.aminmax(dim=0)), limits, atol=0.05, rtol=0)
     assert even.all()
-    assert (trained == 0).all(-1).float().mean() == pytest.approx(0.1, abs=0.04)
+    assert (trained == 0).all(-1).float().mean() == pytest.approx(0.11, abs=0.04)
+    for axis in torch.eye(3, dtype=torch.bool):
+        assert ((trained != 0) == axis).all(-1).float().mean() > 0.02
 
 
 def test_early_in_training_an_episode_that_stalls_in_its_clips_gait_fails():
@@ -77,7 +79,7 @@ def test_early_in_training_an_episode_that_stalls_in_its_clips_gait_fails():
     env.reset()
     assert env.task.wanted[:, 0].tolist() == pytest.approx([0.5] * 4, abs=0.01)
     env.engine.state.coordinates.root_vel[:2] = 0
-    for _ in range(15):
+    for _ in range(24):
         env.task.advance(env.engine.state)
     assert env.task.failed(env.engine.state).tolist() == [True, True, False, False]
     env.task.set_ease(0)

@@ -24,7 +24,7 @@ _STALL_SECONDS, _STALL_SPEED = 0.6, 0.25  # how far back it looks, and the least
 _STALL_SHARE = 1 / 3  # of the commanded speed
 _LOOK_AHEAD_SECONDS = 1.0  # over which the velocity of a clip is averaged to make a command
 _STEERING_SPEED, _STEERING_TURN = 0.25, 0.4
-_LEAST_LEVEL = 0.25  # A root that points nearly straight up or down has no heading.
+_LEAST_UPRIGHT = 0.25  # of 1 + the cosine of the tilt. A root that is upside down has no heading.
 
 
 def velocity_reward(error: Tensor) -> Tensor:
@@ -39,14 +39,16 @@ def asks_to_stand(command: Tensor) -> Tensor:
 
 def joystick_velocity(features: Tensor) -> Tensor:
     """Return the root's forward, sideways and turning velocity [..., 3], in its heading frame."""
-    up, velocity = -features[..., ROOT_TILT], features[..., ROOT_VELOCITY]
-    up_x, up_y, up_z = up.unbind(-1)
-    x, y, z = velocity.unbind(-1)
-    level = (1 - up_x.square()).clamp(min=_LEAST_LEVEL).rsqrt()
-    forward = (x - up_x * (up * velocity).sum(-1)) * level
-    left = (up_z * y - up_y * z) * level
-    turn = (up * features[..., ROOT_SPIN])[..., 1:].sum(-1) * level.square()
-    return torch.stack([forward, left, turn], -1)
+    up, velocity, spin = (
+        -features[..., ROOT_TILT],
+        features[..., ROOT_VELOCITY],
+        features[..., ROOT_SPIN],
+    )
+    # That frame is the root's, tipped upright by the shortest turn. See `rotations.yaw`.
+    halfway = up + pad(torch.ones_like(up[..., :1]), (2, 0))
+    both = torch.stack([velocity, spin], -2) * halfway[..., None, :]
+    rising, turning = (both.sum(-1) / halfway[..., 2:].clamp(min=_LEAST_UPRIGHT)).split(1, -1)
+    return torch.cat([velocity[..., :2] - rising * up[..., :2], turning], -1)
 
 
 class Velocity(Task):
