@@ -6,6 +6,7 @@ roles:
   foot: [FL_foot, FR_foot, RL_foot, RR_foot]
 
 # The gains and armature of Unitree's own controller (unitree_rl_mjlab, Apache-2.0).
+# The motor curves follow unitree_rl_lab (Apache-2.0) and the limits in the model.
 drives:
   "*_calf_joint": {stiffness: 40, damping: 2, armature: 0.02, torque_limit: 45, full_torque_speed: 7, speed_limit: 15.7}
   "*": {stiffness: 20, damping: 1, armature: 0.01, torque_limit: 23.5, full_torque_speed: 13.5, speed_limit: 30.1}
