@@ -1,5 +1,7 @@
 import math
+from dataclasses import replace
 
+import mujoco
 import pytest
 import torch
 from helpers import CPU, ENGINES, config_of, leaves, make_engine, make_env, sway_clip
@@ -7,6 +9,7 @@ from torch.testing import assert_close
 
 from amp_isaac import rotations
 from amp_isaac.character.kinematics import ball_bottoms
+from amp_isaac.character.model import Character
 from amp_isaac.config.names import builtin_tasks
 from amp_isaac.engines.contract.rig import at_rest, random_coordinates
 from amp_isaac.env.reference import Reference
@@ -153,3 +156,17 @@ def test_compiled_features_are_the_same(humanoid):
     c, keys = random_coordinates(humanoid, 8), torch.randn(8, 4, 3)
     assert_close(compiled_features()(c, keys), features(c, keys))
     assert torch._dynamo.explain(features)(c, keys).graph_break_count == 0
+
+
+def test_a_character_whose_feet_alone_collide_fails_when_it_falls_through_the_ground(humanoid):
+    spec = mujoco.MjSpec.from_string(humanoid.source.mjcf)
+    for geom in spec.geoms:
+        if not geom.parent.name.endswith("_foot"):
+            geom.contype = geom.conaffinity = 0
+    env = make_env(Character(replace(humanoid.source, mjcf=spec.to_xml())))
+    env.reset()
+    bowing = env.character.standing.repeat(4, 1)
+    bowing[:, env.character.joint_names.index("waist_y")] = 1
+    failed = torch.stack([env.advance(bowing).failed for _ in range(90)])
+    assert not failed[:10].any()
+    assert failed.any(0).all()

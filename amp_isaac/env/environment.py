@@ -33,6 +33,7 @@ from amp_isaac.world.scene import Scene
 
 # Keys in `Transition.aids`: the worlds that a step was taken in, and the targets in force.
 PHYSICS, APPLIED = "physics", "applied"
+_UNDERGROUND = 0.05  # metres
 _ABSURD = 1e4  # A feature this large is on its way to infinity, and would ruin a normaliser.
 
 
@@ -128,6 +129,8 @@ class Environment(Saved):
         self.ground_bodies = sorted(set(allowed))
         must_stay_up = [body not in allowed for body in range(len(character.body_names))]
         self._must_stay_up = torch.tensor(must_stay_up, device=device)
+        # A model whose feet alone collide falls through the ground, and never touches it.
+        self._lowest_root = min(0, float(reference.features[:, ROOT_HEIGHT].min())) - _UNDERGROUND
         self._key_bodies = torch.tensor(character.key_bodies, dtype=torch.long, device=device)
         compiles = training and config.train.compile_features
         self._features_of = compiled_features() if compiles else features
@@ -232,6 +235,7 @@ class Environment(Saved):
         style = self.styles.style
         self.styles.advance()
         fell = ((state.ground_force > 0) & self._must_stay_up).any(-1)
+        fell |= latest[:, ROOT_HEIGHT] < self._lowest_root
         failed = _any(broken | fell, self.task.failed(state))
         timed_out = _any(self._age >= self.episode_steps, self.task.finished(state))
 
