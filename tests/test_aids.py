@@ -51,8 +51,10 @@ def test_each_aid_turns_off_alone(humanoid, overrides, gone):
 
 
 def test_the_paper_preset_turns_off_every_aid_even_those_of_a_recipe(humanoid):
-    assert aids_of(humanoid, "recipe=quadruped_velocity") == ALL
-    assert aids_of(humanoid, "recipe=quadruped_velocity", "train=paper") == set()
+    assert aids_of(humanoid, "recipe=quadruped_velocity") == {*ALL, "redraws"}
+    assert aids_of(humanoid, "recipe=quadruped_velocity", "train=paper") == {
+        "redraws"
+    }  # of its physics
 
 
 def test_each_aid_has_its_own_schedule(humanoid):

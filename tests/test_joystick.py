@@ -1,5 +1,6 @@
 """What teaches a robot to follow a joystick: standing starts, motion matching and hard starts."""
 
+import math
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -55,8 +56,8 @@ def test_swaying_about_the_command_is_no_miss():
     steps[..., ROOT_VELOCITY.start] = torch.tensor([[0.5, 0.4], [1.5, 0.4]])
     command = torch.tensor([1.0, 0, 0]).expand(2, 3)
     swaying, slow = command_miss(steps, command, torch.ones(2, 2)).tolist()
-    assert swaying == pytest.approx(0.08 + 0.4 * 0.08)
-    assert slow == pytest.approx((0.6**2 + 0.08**2) ** 0.5 + 0.4 * 0.08)
+    assert swaying == pytest.approx(0.3 * math.log1p((0.08 + 0.4 * 0.08) / 0.3))
+    assert slow == pytest.approx(0.3 * math.log1p((math.hypot(0.6, 0.08) + 0.4 * 0.08) / 0.3))
 
 
 def test_a_share_of_episodes_start_at_rest_in_the_standing_pose(dog, gaits):

@@ -17,6 +17,7 @@ from amp_isaac.tasks.base import STANDING_SPEED, Demands, Task, TaskContext
 from amp_isaac.tasks.targets import in_heading_frame
 
 _HOLD_SECONDS = 10.0
+_TRAINING_HOLD_SECONDS = (1.5, 5.0)  # Most falls follow a new command, so training has many.
 # Even draws never ask for these, and a user often does.
 _STAND_CHANCE, _STRAIGHT_CHANCE = 0.08, 0.1
 _CENTRED_CHANCE = 0.25  # of each axis of the joystick on its own
@@ -202,7 +203,8 @@ class Velocity(Task):
             wanted *= uniform()[:, None] > _STAND_CHANCE
         self.wanted = torch.where(mask[:, None], wanted, self.wanted)
         self._continues_clip = self._continues_clip & ~mask
-        self._countdown = self._countdown.masked_fill(mask, _HOLD_SECONDS)
+        hold = uniform(*_TRAINING_HOLD_SECONDS) if self.context.training else _HOLD_SECONDS
+        self._countdown = torch.where(mask, hold, self._countdown)
 
 
 def is_plain_joystick(task: Task) -> bool:

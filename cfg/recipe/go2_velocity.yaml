@@ -7,7 +7,7 @@ task:
   max_sideways: 0.5
   max_turn: 1.0
 learner: world_model
-max_iterations: 1800
+max_iterations: 1500
 control_hz: 50
 engine:
   physics_hz: 200
@@ -16,4 +16,4 @@ standing_starts: 0.2
 actor_inputs: onboard
 actor_history: 3
 rewards:
-  action_rate: -0.12
+  action_rate: -0.15

@@ -23,12 +23,14 @@ _DISTANCE_WEIGHT = 8.0  # of the distance from the clip
 _CORRECTION_WEIGHT = 0.2  # of the squared correction to the clip's PD targets
 _TURN_WEIGHT = 0.4  # of an error in rad/s, beside 1 for one in m/s
 _LEAST_MISS = 0.08  # m/s and rad/s. It rounds off the point that `command_miss` has at zero.
+_LARGE_MISS = 0.3  # m/s
 
 
 def command_miss(features: Tensor, command: Tensor, weights: Tensor) -> Tensor:
     """Return how far the mean velocity over some steps is from each command: [starts].
 
     The task's reward is for every moment, and so is best for a shuffle, which does not sway.
+    A large miss counts for less, or the policy would lunge after a new command, and fall later.
 
     Args:
         features: [steps, starts, features].
@@ -37,7 +39,7 @@ def command_miss(features: Tensor, command: Tensor, weights: Tensor) -> Tensor:
     mean = (joystick_velocity(features) * weights[..., None]).sum(0) / weights.sum(0)[:, None]
     squares = (mean - command).square()
     speed, turn = ((x + _LEAST_MISS**2).sqrt() for x in (squares[:, :2].sum(-1), squares[:, 2]))
-    return speed + _TURN_WEIGHT * turn
+    return _LARGE_MISS * torch.log1p((speed + _TURN_WEIGHT * turn) / _LARGE_MISS)
 
 
 def lambda_returns(
