@@ -5,7 +5,16 @@ import re
 
 import pytest
 import torch
-from helpers import ROOT, SMALL, config_of, robot_marks, rows, skipping_robots, stored_experiment
+from helpers import (
+    ROOT,
+    SMALL,
+    config_of,
+    needs_robots,
+    robot_marks,
+    rows,
+    skipping_robots,
+    stored_experiment,
+)
 
 import amp_isaac
 from amp_isaac import files
@@ -19,6 +28,7 @@ from amp_isaac.run.checkpoint import find_checkpoint, load_checkpoint
 
 POLICIES = list(files.bundled(files.POLICIES, ".pth"))
 RECIPES = list(files.bundled(files.CONFIGS / "recipe", ".yaml"))
+VENDORS = ROOT.parent / "shared" / "robots" / "unitree"
 with_extra = pytest.mark.skipif(not has_extra(), reason="no [mocap] extra")
 
 
@@ -64,7 +74,8 @@ def test_a_shipped_policy_has_its_published_scores(cli, policy):
 def test_a_shipped_policy_has_its_published_survival_in_accurate_physics(policy):
     page = (ROOT / "docs/gallery.md").read_text()
     survival = float(re.search(rf"^\| ([\d.]+) \| .*`{policy}`", page, re.MULTILINE)[1])
-    metrics = amp_isaac.evaluate(policy, {"engine.physics_hz": 960})
+    accurate_hz = 1000 if amp_isaac.load_policy(policy).control_hz == 50 else 960
+    metrics = amp_isaac.evaluate(policy, {"engine.physics_hz": accurate_hz})
     spread = 2 * (survival * (1 - survival) / 32) ** 0.5  # two standard errors
     assert abs(metrics["survival"] - survival) <= max(spread, tolerance("survival", survival))
 
@@ -142,6 +153,20 @@ def test_the_quadruped_picks_a_gait_for_its_speed(speed, clips):
     assert sum(share for name, share in metrics.items() if name.startswith(names)) > 0.7
     moved = (episodes.coordinates.root_pos[60:, :, :2].diff(dim=0).norm(dim=-1)).mean() * 30
     assert moved == pytest.approx(speed, abs=0.03 + 0.15 * speed)
+
+
+@needs_robots
+@pytest.mark.skipif(not VENDORS.is_dir(), reason="no vendor's models")
+@pytest.mark.parametrize(("robot", "speed", "turn"), [("g1", 0.088, 0.093), ("go2", 0.12, 0.12)])
+def test_a_shipped_robot_passes_the_trials_on_the_vendors_model(robot, speed, turn):
+    folder = amp_isaac.export(f"{robot}_velocity", "out", controller="unitree")
+    found = amp_isaac.sim2sim(folder, VENDORS / f"{robot}.xml")["summary"]
+    assert (found["trials"], found["pushes"]) == (14, 6)
+    assert found["falls"] == found["falls_when_pushed"] == 0
+    assert found["speed_error_mps"] <= speed
+    assert found["turn_error_radps"] <= turn
+    assert found["standing_joint_speed_radps"] < 0.02
+    assert robot != "g1" or found["target_step_rad"] <= 0.04
 
 
 def test_the_trex_has_under_half_the_error_of_a_frozen_mean_pose():

@@ -81,8 +81,10 @@ def test_foot_slip_by_hand(step):
 
 def test_stand_still_by_hand(step):
     step.joint_pos[:3, :2] += 0.2
-    step.task.wanted = torch.tensor([[0, 0, 0], [1, 0, 0], [0, 0, 1], [0, 0, 0.0]])
+    step.goal.copy_(torch.tensor([[0, 0, 0], [1, 0, 0], [0, 0, 1], [0, 0, 0.0]]))
     assert rewards.stand_still(step).tolist() == pytest.approx([0.4, 0, 0, 0])
+    step.joint_vel.zero_()[:3, :2] = -0.3
+    assert rewards.fidgeting(step).tolist() == pytest.approx([0.6, 0, 0, 0])
 
 
 def test_an_episode_begins_with_its_joint_angles_as_the_previous_action(humanoid):

@@ -65,7 +65,16 @@ def stand_still(step: Step) -> Tensor:
 
     Returns each joint's distance from the character's standing pose, summed, in radians.
     """
+    return (step.joint_pos - step.character.standing).abs().sum(-1) * _stands(step, "stand_still")
+
+
+def fidgeting(step: Step) -> Tensor:
+    """Penalise any motion while the command is to stand: the joints' speeds, summed, in rad/s."""
+    return step.joint_vel.abs().sum(-1) * _stands(step, "fidgeting")
+
+
+def _stands(step: Step, term: str) -> Tensor:
     asked = step.task.asks_to_stand(step.goal)
     if asked is None:
-        raise ConfigError("rewards.stand_still needs a task with a command, such as task=velocity")
-    return (step.joint_pos - step.character.standing).abs().sum(-1) * asked
+        raise ConfigError(f"rewards.{term} needs a task with a command, such as task=velocity")
+    return asked

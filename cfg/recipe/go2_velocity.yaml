@@ -17,3 +17,10 @@ actor_inputs: onboard
 actor_history: 3
 rewards:
   action_rate: -0.15
+train: # With the defaults, it has one hasty trot for every speed.
+  guide_until: 0.3
+  ease_until: 0.5
+  match_weight: 1.0
+  actor_learning_rate: 0.01
+  world_model:
+    command_weight: 1.5

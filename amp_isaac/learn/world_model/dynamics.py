@@ -133,7 +133,10 @@ class Dynamics(nn.Module):
         """Take in the first step of each of some sequences of real steps."""
         before, after = real["state"][:2]
         for normalizer, samples in (
-            (self.input_normalizer, self._inputs(before, real["applied"][1], real["conditions"][0])),
+            (
+                self.input_normalizer,
+                self._inputs(before, real["applied"][1], real["conditions"][0]),
+            ),
             (self.change_normalizer, after - before),
             (self.reward_normalizer, real["rewards"][1]),
         ):
