@@ -29,6 +29,7 @@ EVERYTHING = [
     "task=velocity",
     "control_hz=50",
     "randomisation=robot",
+    "randomisation.worlds=8",  # one new draw, after which collecting is recorded again
     "actor_inputs=onboard",
     "actor_history=2",
     "empty_styles=[rest]",

@@ -16,7 +16,9 @@ from amp_isaac.run.trainer import make_trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 CASES = [*([f"task={task}"] for task in builtin_tasks()), EVERYTHING]
-CASES.append(["task=velocity", "standing_starts=0.5", "randomisation=robot"])
+CASES.append(
+    ["task=velocity", "standing_starts=0.5", "randomisation=robot", "randomisation.worlds=8"]
+)
 
 
 class MujocoBehindCudaTensors(Engine):

@@ -81,6 +81,7 @@ def test_early_in_training_the_command_follows_the_clip(humanoid):
     clips = load_clips(str(ROOT / "motions/locomotion/stand_to_walk.npz"), humanoid)
     env = make_env(humanoid, clips, task="velocity", training=True)
     env.task.set_ease(1)
+    env.task.hand_over()  # so that no new command is drawn
     env.start_from(0)
     env.reset()
     assert env.task.wanted[:, 0].max() < 0.2

@@ -98,7 +98,7 @@ def test_a_users_own_recipe(clip_file, encoding):
     config = experiment.config
     assert config.task == {"name": "heading", "min_speed": 1, "max_speed": 2}
     assert (config.train.critic_learning_rate, config.train.epochs) == (1e-4, 3)
-    assert (config.max_samples, config.randomisation.push_speed) == (10**6, 1)
+    assert (config.max_samples, config.randomisation.push_speed) == (10**6, 0.5)
     assert experiment.clips[0].name == "take é"
 
 

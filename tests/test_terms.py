@@ -102,7 +102,7 @@ def test_every_term_is_logged_and_weighted_into_the_total(cli, few_episodes, min
     wild = ["train.action_noise=[1,1]", "train.ease_until=0"]
     cli(*SMALL, "task=velocity", "num_envs=64", *wild, *typed)
     row = rows("runs/walk")[-1]
-    assert len(weights) == 8
+    assert len(weights) == 9
     assert [name for name in weights if not row[f"reward/{name}"] > 0] == []
     assert row["reward/my_terms.upright"] == 0.25
     total = sum(w * row[f"reward/{n}"] for n, w in {**weights, "task": 0.3, "style": 0.7}.items())

@@ -23,7 +23,6 @@ from amp_isaac.evaluation import metrics
 from amp_isaac.run.checkpoint import load_checkpoint
 from amp_isaac.run.experiment import playing_experiment
 from amp_isaac.run.trainer import make_trainer
-from amp_isaac.world.randomisation import variation
 from amp_isaac.world.scene import Scene
 
 WORLDS = 8
@@ -66,7 +65,7 @@ def saturating(humanoid):
 @pytest.mark.parametrize("gains", [None, [0.3, 2.0]])
 def test_saturated_drives_are_near_the_truth_at_the_default_rate(humanoid, saturating, gains):
     scene = Scene(humanoid, Randomisation(gains=gains))
-    true = truly_reached(humanoid, saturating, variation(scene.randomisation, WORLDS).gain)
+    true = truly_reached(humanoid, saturating, scene.variation(WORLDS).gain[:, 0])
 
     def error(physics_hz, integrator="euler"):
         state = in_the_air(scene, saturating, physics_hz, integrator=integrator)

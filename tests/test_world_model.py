@@ -2,6 +2,7 @@
 
 import sys
 import types
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,7 @@ from amp_isaac.learn.world_model.policy_update import lambda_returns
 from amp_isaac.motion.features import features, key_body_heights
 from amp_isaac.run.checkpoint import load_checkpoint
 from amp_isaac.run.trainer import make_trainer
+from amp_isaac.tasks.velocity import joystick_velocity, velocity_reward
 
 SIZES = ["hidden=[16]", "batch_size=8", "starts=4", "imagined_steps=3"]
 LEARNER = ["learner=world_model", *(f"train.world_model.{size}" for size in SIZES)]
@@ -145,7 +147,11 @@ def test_with_a_perfect_model_imagined_steps_are_the_real_ones(own_terms, settin
             assert_close(getattr(imagined.steps, name), later)
         aids = {k: x for k, x in real.steps.aids.items() if k not in (APPLIED, PHYSICS)}
         assert_close(imagined.steps.aids, map_later(aids))
-        assert_close(parts.rewards(imagined.steps), map_later(parts.rewards(real.steps)))
+        steps = real.steps
+        if "task=velocity" in settings:  # Features hold the velocity at a step's end, not its mean.
+            error = joystick_velocity(steps.window[:, :, -1]) - record["goal"]
+            steps = replace(steps, task_reward=velocity_reward(error))
+        assert_close(parts.rewards(imagined.steps), map_later(parts.rewards(steps)))
 
 
 def map_later(values):
