@@ -8,12 +8,11 @@ from helpers import experiment_of
 from test_capture import EVERYTHING, TINY
 
 from amp_isaac.config.names import builtin_tasks
-from amp_isaac.engines import mujoco
 from amp_isaac.engines.base import Engine
-from amp_isaac.engines.mujoco import MujocoEngine
 from amp_isaac.learn.learners import learner_names
 from amp_isaac.run.trainer import make_trainer
 
+mujoco = pytest.importorskip("amp_isaac.engines.mujoco")  # which Python 3.8 cannot run
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 CASES = [*([f"task={task}"] for task in builtin_tasks()), EVERYTHING]
 CASES.append(
@@ -29,7 +28,7 @@ class MujocoBehindCudaTensors(Engine):
 
     def __init__(self, scene, settings):
         super().__init__(scene, settings)
-        self._inner = MujocoEngine(scene, replace(settings, device=torch.device("cpu")))
+        self._inner = mujoco.MujocoEngine(scene, replace(settings, device=torch.device("cpu")))
         self.state = self._inner.state.map(lambda tensor: tensor.to(settings.device))
 
     def step(self, joint_targets):

@@ -16,11 +16,11 @@ from amp_isaac.character.importer.visuals import DRAWN_GROUPS
 from amp_isaac.character.model import Character, load_character
 from amp_isaac.engines.contract.rig import at_rest
 from amp_isaac.viewing import meshes
-from amp_isaac.viewing.browser import BrowserViewer
 from amp_isaac.viewing.stage import GHOST_RGBA, Frame, Stage
 from amp_isaac.viewing.video import render
 from amp_isaac.world.scene import Scene
 
+BrowserViewer = pytest.importorskip("amp_isaac.viewing.browser").BrowserViewer  # not on Python 3.8
 BOX = trimesh.creation.box([0.2, 0.1, 0.05])
 LAMP = """<material name="red"><color rgba="1 0 0 1"/></material>
   <link name="lamp"><visual><origin xyz="0.1 0 0" rpy="0 0 1.5707963"/><material name="red"/>
